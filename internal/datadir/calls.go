@@ -67,6 +67,13 @@ func (d *Dir) Reset(ctx context.Context, req engine.ResetRequest) error {
 	return d.call(ctx, func() bool { return !req.Repeat }, func(ctx context.Context, l *link) error { return l.service.Reset(ctx, req) })
 }
 
+// Work runs fn on the holder's engine and store, and again on the next holder's
+// whenever it fails because that one has left. It suits work that resumes from what
+// it has committed.
+func (d *Dir) Work(ctx context.Context, fn func(context.Context, engine.Service, store.Store) error) error {
+	return d.call(ctx, always, func(ctx context.Context, l *link) error { return fn(ctx, l.service, l.store) })
+}
+
 // errNotStored marks a failure before which nothing was appended.
 var errNotStored = errors.New("nothing was stored")
 

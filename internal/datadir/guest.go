@@ -40,6 +40,10 @@ func (g guest) Destination(ctx context.Context, name string) (store.Topic, error
 	return socket.Call[string, store.Topic](ctx, g.client, callDestination, name)
 }
 
+func (g guest) Register(ctx context.Context, req engine.RegisterRequest) (engine.Registration, error) {
+	return socket.Call[engine.RegisterRequest, engine.Registration](ctx, g.client, callRegister, req)
+}
+
 func (g guest) Status(ctx context.Context) ([]engine.TaskStatus, error) {
 	return socket.Call[bool, []engine.TaskStatus](ctx, g.client, callStatus, true)
 }

@@ -81,6 +81,7 @@ const (
 	callRun         = "engine.Run"
 	callRead        = "engine.Read"
 	callDestination = "engine.Destination"
+	callRegister    = "engine.Register"
 	callStatus      = "engine.Status"
 	callReset       = "engine.Reset"
 )
@@ -91,6 +92,7 @@ func (h *host) serve(server *socket.Server) {
 	socket.Handle(server, callRun, h.Run)
 	socket.Handle(server, callRead, h.Read)
 	socket.Handle(server, callDestination, unary(h.Destination))
+	socket.Handle(server, callRegister, unary(h.Register))
 	socket.Handle(server, callStatus, unary(func(ctx context.Context, _ bool) ([]engine.TaskStatus, error) { return h.Status(ctx) }))
 	socket.Handle(server, callReset, unary(func(ctx context.Context, req engine.ResetRequest) (bool, error) { return true, h.Reset(ctx, req) }))
 }

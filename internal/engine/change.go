@@ -169,7 +169,7 @@ func (c *change) commit(ctx context.Context) (err error) {
 	if err := c.session.secrets.update(func(all map[string]string) { maps.Copy(all, c.secrets) }); err != nil {
 		return fmt.Errorf("store the credentials: %w", err)
 	}
-	c.tasks.stop(func(r *running) bool { return !r.definedIn(c.cat) })
+	c.tasks.stop(c.outdatedBy(c.cat))
 	defer func() {
 		if err != nil {
 			// The outcome is uncertain, so the store has the last word.
@@ -212,7 +212,7 @@ func (c *change) commit(ctx context.Context) (err error) {
 
 func sameCatalog(a, b *catalog.Catalog) bool {
 	return maps.Equal(a.Relations, b.Relations) && maps.Equal(a.Queries, b.Queries) && maps.Equal(a.Types, b.Types) &&
-		len(a.Applied) == len(b.Applied) && a.Chores == nil
+		maps.Equal(a.Programs, b.Programs) && len(a.Applied) == len(b.Applied) && a.Chores == nil
 }
 
 func commitCatalog(ctx context.Context, lease store.Lease, c *catalog.Catalog, appends []store.Append) error {

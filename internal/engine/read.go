@@ -19,13 +19,12 @@ var keyAndValue = column.Struct(column.Field{Name: "KEY", Type: column.Bytes}, c
 // Read implements Service.
 func (e *Engine) Read(ctx context.Context, req ReadRequest, send func(Records) error) error {
 	c := e.Catalog()
-	r, topic := findRelation(c, req.Name), req.Name
+	r, topic, _, err := e.findTopic(ctx, c, req.Name)
+	if err != nil {
+		return err
+	}
 	var warnings []string
 	if r != nil {
-		if r.Lookup != nil {
-			return errOnlyJoined(r)
-		}
-		topic = r.Topic
 		s := &session{Engine: e, environ: req.Env, send: func(event Event) error {
 			warnings = append(warnings, event.Warning)
 			return nil
@@ -34,14 +33,25 @@ func (e *Engine) Read(ctx context.Context, req ReadRequest, send func(Records) e
 			return err
 		}
 	}
-	if _, err := e.env.Store.Bounds(ctx, topic); errors.Is(err, store.ErrNoTopic) {
-		topics, _ := topicNames(ctx, e.env.Store) // They only serve a hint.
-		return fmt.Errorf("there is no stream, table or topic %s%s", req.Name, didYouMean(req.Name, append(slices.Sorted(maps.Keys(c.Relations)), topics...)))
-	}
 	return e.readTopic(ctx, topic, r, req, func(records Records) error {
 		records.Warnings, warnings = warnings, nil
 		return send(records)
 	})
+}
+
+// findTopic finds the topic of a stream or a table, named in any letter case, or else
+// the topic of that name, for which r is nil.
+func (e *Engine) findTopic(ctx context.Context, c *catalog.Catalog, name string) (r *catalog.Relation, topic string, bounds []store.Span, err error) {
+	if r, topic = findRelation(c, name), name; r != nil && r.Lookup != nil {
+		return nil, "", nil, errOnlyJoined(r)
+	} else if r != nil {
+		topic = r.Topic
+	}
+	if bounds, err = e.env.Store.Bounds(ctx, topic); errors.Is(err, store.ErrNoTopic) {
+		topics, _ := topicNames(ctx, e.env.Store) // They only serve a hint.
+		err = fmt.Errorf("there is no stream, table or topic %s%s", name, didYouMean(name, append(slices.Sorted(maps.Keys(c.Relations)), topics...)))
+	}
+	return r, topic, bounds, err
 }
 
 // readTopic is Read of a topic that r, which may be nil, describes.

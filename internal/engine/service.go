@@ -23,6 +23,9 @@ type Service interface {
 	// Destination returns the topic that an append to a name goes to, which it makes
 	// if there is none.
 	Destination(ctx context.Context, name string) (store.Topic, error)
+	// Register lists a task that runs in the caller's process, or finds it again. The
+	// caller runs its owners, as a member of the group that has the name of its task.
+	Register(ctx context.Context, req RegisterRequest) (Registration, error)
 	// Status describes every task, in order of creation.
 	Status(ctx context.Context) ([]TaskStatus, error)
 	// Reset moves the place of a source or a query, which it stops meanwhile.
@@ -99,7 +102,7 @@ type Records struct {
 // TaskStatus describes a task.
 type TaskStatus struct {
 	Name string
-	Kind string // "source" or "query".
+	Kind string // "source", "query", or that of a program.
 	task.Status
 	// Lag counts the offsets that a query has still to read.
 	Lag int64

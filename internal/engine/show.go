@@ -117,7 +117,7 @@ func (e *Engine) showSources(ctx context.Context, c *catalog.Catalog) (listing, 
 		if r.Source == nil {
 			continue
 		}
-		status, err := e.taskStatus(ctx, r.SourceOwner(), r.Definition, nil)
+		status, err := e.taskStatus(ctx, []unit{e.sourceUnit(e.Catalog(), r)})
 		if err != nil {
 			return l, err
 		}

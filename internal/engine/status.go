@@ -1,9 +1,8 @@
 package engine
 
 import (
-	"cmp"
 	"context"
-	"slices"
+	"errors"
 
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/store"
@@ -11,63 +10,84 @@ import (
 )
 
 // Status implements Service.
-func (e *Engine) Status(ctx context.Context) ([]TaskStatus, error) {
+func (e *Engine) Status(ctx context.Context) (all []TaskStatus, err error) {
 	c := e.Catalog()
-	var all []TaskStatus
-	created := map[string]int64{}
-	for _, r := range c.Relations {
-		if r.Source == nil {
-			continue
+	for units := e.units(c); len(units) > 0; {
+		n := 1
+		for n < len(units) && units[n].owner.Task == units[0].owner.Task {
+			n++
 		}
-		s, err := e.taskStatus(ctx, r.SourceOwner(), r.Definition, nil)
+		s, err := e.taskStatus(ctx, units[:n])
+		if r := units[0].source; r != nil && err == nil {
+			s.Lag, err = e.parentLag(ctx, c, r)
+		}
 		if err != nil {
 			return nil, err
 		}
-		if s.Lag, err = e.parentLag(ctx, c, r); err != nil {
-			return nil, err
-		}
-		s.Name, s.Kind, created[r.Name] = r.Name, "source", r.ID
-		all = append(all, s)
+		all, units = append(all, s), units[n:]
 	}
-	for _, q := range c.Queries {
-		s, err := e.queryStatus(ctx, q)
-		if err != nil {
-			return nil, err
-		}
-		all, created[s.Name] = append(all, s), q.Serial
-	}
-	slices.SortFunc(all, func(a, b TaskStatus) int { return cmp.Compare(created[a.Name], created[b.Name]) })
 	return all, nil
 }
 
 func (e *Engine) queryStatus(ctx context.Context, q *catalog.Query) (TaskStatus, error) {
-	s, err := e.taskStatus(ctx, q.Owner(), q.Definition, q.Topics())
-	s.Name, s.Kind = q.Name(), "query"
-	return s, err
+	return e.taskStatus(ctx, e.queryUnits(q))
 }
 
-func (e *Engine) taskStatus(ctx context.Context, o store.Owner, d catalog.Definition, inputs []string) (s TaskStatus, err error) {
-	view, err := e.env.Store.View(ctx, o)
+// taskStatus sums up the units of one task.
+func (e *Engine) taskStatus(ctx context.Context, units []unit) (TaskStatus, error) {
+	sum := TaskStatus{Name: units[0].name, Kind: units[0].kind}
+	elsewhere, err := e.runsElsewhere(ctx, units[0])
 	if err != nil {
-		return s, err
+		return sum, err
 	}
-	defer view.Close()
-	stored, err := task.StoredStatus(ctx, view)
+	for _, u := range units {
+		s, lag, err := e.unitStatus(ctx, u, elsewhere)
+		if err != nil {
+			return sum, err
+		}
+		sum.Add(s)
+		sum.Lag += lag
+	}
+	return sum, nil
+}
+
+// runsElsewhere reports whether some process runs a unit that this engine does not.
+func (e *Engine) runsElsewhere(ctx context.Context, u unit) (bool, error) {
+	if u.program == nil {
+		return false, nil
+	}
+	members, err := e.env.Store.Members(ctx, u.program.Task())
+	return len(members) > 0, err
+}
+
+func (e *Engine) unitStatus(ctx context.Context, u unit, elsewhere bool) (s task.Status, lag int64, err error) {
+	state, err := e.env.Store.Peek(ctx, u.owner)
 	if err != nil {
-		return s, err
+		return s, 0, err
 	}
-	s.Status = stored
-	if r := e.tasks.get(o); r != nil {
-		// The totals stay those of the view, which has them even before the task has opened.
-		s.Status = r.Status()
+	stored, err := task.StoredStatus(ctx, state)
+	if err != nil {
+		return s, 0, err
+	}
+	place, err := task.LoadPlace(ctx, state)
+	if err != nil {
+		return s, 0, err
+	}
+	// A program's input can be dropped without its knowing.
+	if lag, err = place.Lag(ctx, e.env.Store, u.inputs); err != nil && (u.program == nil || !errors.Is(err, store.ErrNoTopic)) {
+		return s, 0, err
+	}
+	switch r := e.tasks.get(u.owner); {
+	case r != nil:
+		// The totals stay the stored ones, which are there even before the task has opened.
+		s = r.Status()
 		s.Counters, s.Output, s.Rejects, s.Unfinished = stored.Counters, stored.Output, stored.Rejects, stored.Unfinished
-	} else if d.Paused {
-		s.State = task.Paused
+	case u.Paused:
+		s, s.State = stored, task.Paused
+	case elsewhere:
+		s = stored.Elsewhere(lag)
+	default:
+		s, s.Rate = stored, 0
 	}
-	place, err := task.LoadPlace(ctx, view)
-	if err != nil {
-		return s, err
-	}
-	s.Lag, err = place.Lag(ctx, e.env.Store, inputs)
-	return s, err
+	return s, lag, nil
 }

@@ -7,20 +7,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
-)
-
-// A source commits often, so that a crash costs few requests. A query under a
-// backlog commits seldom, since each commit writes every key that changed.
-const (
-	sourceLinger      = 10 * time.Millisecond
-	sourceCommitBytes = 4 << 20
-	queryLinger       = time.Second
-	queryCommitBytes  = 24 << 20
 )
 
 // hold keeps tasks running.
@@ -32,18 +22,9 @@ type hold struct {
 // running is a task, with the definition that it was started from.
 type running struct {
 	*task.Task
-	source    *catalog.Relation
-	parent    *catalog.Relation // Of a source with for_each.
-	query     *catalog.Query
+	origin
 	startedBy *hold
 	firstPoll func(context.Context) error
-}
-
-func (r *running) definedIn(c *catalog.Catalog) bool {
-	if r.source != nil {
-		return c.Relations[r.source.Name] == r.source && parentOf(c, r.source) == r.parent
-	}
-	return c.Queries[r.query.ID] == r.query
 }
 
 // taskSet is the running tasks. It changes only under Engine.changing; its own
@@ -109,20 +90,20 @@ func (t *taskSet) holder(q *catalog.Query) *hold {
 	return nil
 }
 
-// catchUp waits for a task, if it is running. A source's first poll will do if h
-// started it, or if poll is false.
+// catchUp waits for those units of an owner's task that are running. A source's
+// first poll will do if h started it, or if poll is false.
 func (t *taskSet) catchUp(ctx context.Context, o store.Owner, h *hold, poll bool) error {
-	r := t.get(o)
-	if r == nil {
-		return nil
-	}
-	wait := r.CatchUp
-	if r.source != nil && (!poll || r.startedBy == h) {
-		wait = r.firstPoll
-	}
-	// A task that was stopped meanwhile was paused, dropped or replaced by somebody else.
-	if err := wait(ctx); err != nil && !errors.Is(err, task.ErrStopped) {
-		return fmt.Errorf("%s: %w", r.Name, err)
+	units := slices.DeleteFunc(t.list(), func(r *running) bool { return r.owner.Task != o.Task })
+	slices.SortFunc(units, func(a, b *running) int { return store.CompareOwners(a.owner, b.owner) })
+	for _, r := range units {
+		wait := r.CatchUp
+		if r.source != nil && (!poll || r.startedBy == h) {
+			wait = r.firstPoll
+		}
+		// A task that was stopped meanwhile was paused, dropped or replaced by somebody else.
+		if err := wait(ctx); err != nil && !errors.Is(err, task.ErrStopped) {
+			return fmt.Errorf("%s: %w", r.Name, err)
+		}
 	}
 	return nil
 }
@@ -158,38 +139,30 @@ func (e *Engine) release(h *hold) {
 // reconcile makes the running tasks those that are defined and held.
 func (e *Engine) reconcile() {
 	c := e.Catalog()
-	e.tasks.stop(func(r *running) bool { return !r.definedIn(c) || e.tasks.holder(r.query) == nil })
+	outdated := e.outdatedBy(c)
+	e.tasks.stop(func(r *running) bool { return outdated(r) || e.tasks.holder(r.query) == nil })
 	allStarted := make(chan struct{})
 	defer close(allStarted)
-	// Queries start first, so that they are handed their sources' first batches.
-	for _, q := range c.QueryList() {
-		if h := e.tasks.holder(q); h != nil && !q.Paused && !q.Retired {
-			e.start(&running{query: q, startedBy: h}, task.Config{
-				Name: q.Name(), Owner: q.Owner(), Job: queryJob{e, q, h.environ, allStarted}, Linger: queryLinger, CommitBytes: queryCommitBytes,
-			})
+	// Sources start last, so that their readers are handed their first batches.
+	units := e.units(c)
+	for _, sources := range []bool{false, true} {
+		for _, u := range units {
+			h := e.tasks.holder(u.query)
+			if (u.source != nil) == sources && u.config != nil && h != nil && !u.Paused && !u.Retired && e.tasks.get(u.owner) == nil {
+				e.start(u, h, allStarted)
+			}
 		}
-	}
-	h := e.tasks.holder(nil)
-	for _, r := range c.RelationList() {
-		if r.Source == nil || h == nil || r.Paused || r.Retired {
-			continue
-		}
-		e.start(&running{source: r, parent: parentOf(c, r), startedBy: h}, task.Config{
-			Name: r.Name, Owner: r.SourceOwner(), Job: sourceJob{e, r, e.tasks.environOf(r, h)}, Linger: sourceLinger, CommitBytes: sourceCommitBytes,
-		})
 	}
 }
 
-// start starts a task, unless it is running.
-func (e *Engine) start(r *running, config task.Config) {
-	if e.tasks.get(config.Owner) != nil {
-		return
-	}
-	config.Store, config.Hub, config.Logger = e.env.Store, e.env.Hub, e.logger
+func (e *Engine) start(u unit, h *hold, allStarted <-chan struct{}) {
+	config := u.config(h, allStarted)
+	config.Name, config.Owner, config.Store, config.Hub, config.Logger = u.name, u.owner, e.env.Store, e.env.Hub, e.logger
+	r := &running{origin: u.origin, startedBy: h}
 	r.Task, r.firstPoll = task.Start(config)
 	e.tasks.mu.Lock()
 	defer e.tasks.mu.Unlock()
-	e.tasks.running[config.Owner] = r
+	e.tasks.running[u.owner] = r
 }
 
 // queryJob plans a query when its task opens, so that a failure is that task's alone.

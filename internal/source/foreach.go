@@ -274,6 +274,6 @@ func ParentLag(ctx context.Context, s store.Store, state store.State, topic stri
 	if queue.Source == "" {
 		place = nil
 	}
-	unread, err := place.Lag(ctx, s, []string{topic})
+	unread, err := place.Lag(ctx, s, []task.Input{{Topic: topic}})
 	return unread + int64(queue.Added-saved.Cursor.Parent), err
 }

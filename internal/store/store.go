@@ -96,9 +96,20 @@ type Store interface {
 	// View returns the owner's durable state, frozen at one commit. An owner that
 	// never committed has empty state.
 	View(ctx context.Context, o Owner) (View, error)
+	// Peek returns those keys of the owner's durable state that start with a zero
+	// byte, as of one commit. They must be few and small. Unlike View, it is cheap
+	// in a process that does not hold the state.
+	Peek(ctx context.Context, o Owner) (Entries, error)
 	// DropState fences the leases of all of a task's partitions, and durably
 	// removes their state.
 	DropState(ctx context.Context, task string) error
+
+	// Join makes the caller a member of a group for as long as it iterates, and
+	// yields the members whenever they have changed. It ends with an error, when ctx
+	// ends or the store closes. A member that dies is soon left out.
+	Join(ctx context.Context, group string) iter.Seq2[Members, error]
+	// Members lists a group's members, in order, without joining it.
+	Members(ctx context.Context, group string) ([]string, error)
 
 	// Close finishes the commits under way. Later calls fail with ErrClosed.
 	Close() error

@@ -67,7 +67,7 @@ func (h *Hub) publish(tx *Tx, pending *store.Pending) {
 	defer h.mu.Unlock()
 	for _, in := range h.inboxes {
 		for i, a := range tx.appends {
-			if a.To.Topic != in.input.Topic {
+			if a.To.Topic != in.input.Topic || !in.input.reads(a.To.Index) {
 				continue
 			}
 			in.more = more

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -45,7 +46,7 @@ func (t *Task) attempt(ctx context.Context) error {
 		return err
 	}
 	l := &loop{Task: t, lease: lease, tx: &Tx{Counters: s.Counters}}
-	l.stored = progress{s.Counters, s.Unfinished, s.State == Failed, s.LastError, s.LastErrorAt}
+	l.stored = progress{Counters: s.Counters, Unfinished: s.Unfinished, Failing: s.State == Failed, LastError: s.LastError, LastErrorAt: s.LastErrorAt}
 	t.update(func(live *Status) {
 		live.Counters, live.Output, live.Rejects = s.Counters, s.Output, s.Rejects
 		if live.LastError == "" {
@@ -208,6 +209,9 @@ func (l *loop) commit(ctx context.Context) error {
 	}
 	if l.follow {
 		following.marks, tx.marks = tx.marks, nil
+	}
+	if tx.Counters.Read != next.Counters.Read {
+		next.Rate, next.RateAt = math.Round(l.Status().Rate), time.Now()
 	}
 	next.Counters, next.Failing = tx.Counters, l.stored.Failing && len(tx.marks) == 0
 	if next != l.stored {

@@ -13,6 +13,8 @@ import (
 // Input is a topic that a task reads, and how it decodes it.
 type Input struct {
 	Topic string
+	// Partitions limits reading to some of the topic's. Nil is all.
+	Partitions []int
 	// Table makes the input win ties in time against streams.
 	Table bool
 	// First puts all of its unread records before those of the inputs without it.
@@ -23,6 +25,10 @@ type Input struct {
 	Want   *column.Projection
 	// Shape lets the input take a writer's Decoded of the same Shape. Empty takes none.
 	Shape string
+}
+
+func (in Input) reads(partition int) bool {
+	return in.Partitions == nil || slices.Contains(in.Partitions, partition)
 }
 
 // Handler turns the next records, a batch for each input, into a step. It is the
@@ -42,15 +48,17 @@ func LoadPlace(ctx context.Context, state store.State) (place Place, err error) 
 	return place, unmarshalState(values[0], &place)
 }
 
-// Lag returns how many offsets of the topics lie beyond the place.
-func (p Place) Lag(ctx context.Context, s store.Store, topics []string) (lag int64, err error) {
-	for i, topic := range topics {
-		bounds, err := s.Bounds(ctx, topic)
+// Lag returns how many offsets of the inputs lie beyond the place.
+func (p Place) Lag(ctx context.Context, s store.Store, inputs []Input) (lag int64, err error) {
+	for i, input := range inputs {
+		bounds, err := s.Bounds(ctx, input.Topic)
 		if err != nil {
 			return 0, err
 		}
 		for partition, span := range bounds {
-			lag += int64(max(0, span.End-p.at(i, partition, span)))
+			if input.reads(partition) {
+				lag += int64(max(0, span.End-p.at(i, partition, span)))
+			}
 		}
 	}
 	return lag, nil
@@ -100,7 +108,9 @@ func NewReader(ctx context.Context, s store.Store, hub *Hub, inputs []Input, fro
 		}
 		for p, span := range bounds {
 			start := from.at(i, p, span)
-			r.applied[i] = append(r.applied[i], start)
+			if r.applied[i] = append(r.applied[i], start); !input.reads(p) {
+				continue
+			}
 			r.lanes = append(r.lanes, &lane{i, store.Partition{Topic: input.Topic, Index: p}, store.Span{Start: start, End: start}})
 		}
 	}
@@ -114,8 +124,8 @@ func NewReader(ctx context.Context, s store.Store, hub *Hub, inputs []Input, fro
 func (r *Reader) Poll(ctx context.Context, q *Queue) error {
 	var first, behind []*lane
 	var bounds []store.Span
-	for _, l := range r.lanes {
-		if l.at.Index == 0 {
+	for i, l := range r.lanes {
+		if i == 0 || l.input != r.lanes[i-1].input {
 			var err error
 			if bounds, err = r.store.Bounds(ctx, l.at.Topic); err != nil {
 				return err

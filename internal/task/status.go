@@ -1,8 +1,10 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -40,6 +42,9 @@ type progress struct {
 	Failing     bool      `json:"failing,omitzero"` // No poll has ended well since LastError.
 	LastError   string    `json:"last_error,omitzero"`
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+	// Rate is that at the time of the last commit that read records.
+	Rate   float64   `json:"rate,omitzero"`
+	RateAt time.Time `json:"rate_at,omitzero"`
 }
 
 func (p progress) writeTo(state *store.Changes) error {
@@ -60,15 +65,49 @@ type Status struct {
 	// StoredStatus sets it.
 	Unfinished bool
 
-	// The rest is known only while the task runs.
-	Rate       float64 // Records read per second, lately.
-	WaitsFor   string  // The reason for Waiting.
-	HasQuota   bool    // An API has told QuotaLeft.
+	Rate float64 // Records read per second, lately.
+
+	// The rest is known only where the task runs.
+	WaitsFor   string // The reason for Waiting.
+	HasQuota   bool   // An API has told QuotaLeft.
 	QuotaLeft  int64
 	LastReject string // Its position and reason.
 }
 
-// StoredStatus returns the status of a task that is not running.
+// byConcern orders states by how much a reader of status needs to know of them.
+var byConcern = []State{Stopped, Paused, Idle, Running, Waiting, Retrying, Failed}
+
+// Add makes s describe one more partition of its task.
+func (s *Status) Add(part Status) {
+	if slices.Index(byConcern, part.State) > slices.Index(byConcern, s.State) {
+		s.State, s.WaitsFor = part.State, part.WaitsFor
+	}
+	s.Counters = Counters{s.Read + part.Read, s.Gaps + part.Gaps, s.Unmatched + part.Unmatched, s.Skipped + part.Skipped}
+	s.Output = store.Tally{Stored: s.Output.Stored + part.Output.Stored, Duplicates: s.Output.Duplicates + part.Output.Duplicates, Changed: s.Output.Changed + part.Output.Changed}
+	s.Rejects, s.Rate, s.Unfinished = s.Rejects+part.Rejects, s.Rate+part.Rate, s.Unfinished || part.Unfinished
+	if part.LastErrorAt.After(s.LastErrorAt) {
+		s.LastError, s.LastErrorAt = part.LastError, part.LastErrorAt
+	}
+	if part.HasQuota && (!s.HasQuota || part.QuotaLeft < s.QuotaLeft) {
+		s.HasQuota, s.QuotaLeft = true, part.QuotaLeft
+	}
+	s.LastReject = cmp.Or(part.LastReject, s.LastReject)
+}
+
+// Elsewhere turns a stored status into that of a task that another process runs.
+func (s Status) Elsewhere(lag int64) Status {
+	switch {
+	case s.State == Failed:
+		s.State = Retrying
+	case lag > 0 || s.Unfinished || s.Rate > 0:
+		s.State = Running
+	default:
+		s.State = Idle
+	}
+	return s
+}
+
+// StoredStatus returns the status of a task as its state has it.
 func StoredStatus(ctx context.Context, state store.State) (Status, error) {
 	values, err := state.Get(ctx, progressKey, outputTallyKey, rejectTallyKey)
 	if err != nil {
@@ -79,6 +118,9 @@ func StoredStatus(ctx context.Context, state store.State) (Status, error) {
 		return Status{}, err
 	}
 	s := Status{State: Stopped, Counters: p.Counters, LastError: p.LastError, LastErrorAt: p.LastErrorAt, Unfinished: p.Unfinished}
+	if time.Since(p.RateAt) < rateWindow {
+		s.Rate = p.Rate
+	}
 	if p.Failing {
 		s.State = Failed
 	}

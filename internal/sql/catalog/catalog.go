@@ -31,6 +31,7 @@ type Catalog struct {
 	Version   int                     `json:"version"`
 	Relations map[string]*Relation    `json:"relations"` // By name.
 	Queries   map[string]*Query       `json:"queries"`   // By ID.
+	Programs  map[string]*Program     `json:"programs"`  // By name.
 	Types     map[string]*column.Type `json:"types"`
 	// Applied has a mark for each statement of a script that must not run twice.
 	Applied map[string]bool `json:"applied"`
@@ -140,7 +141,7 @@ func (c *Catalog) WriteTo(state *store.Changes) error {
 // Clone returns a catalog whose maps can be changed without changing c.
 func (c *Catalog) Clone() *Catalog {
 	return &Catalog{
-		Version: Version, Relations: clone(c.Relations), Queries: clone(c.Queries), Types: clone(c.Types),
+		Version: Version, Relations: clone(c.Relations), Queries: clone(c.Queries), Programs: clone(c.Programs), Types: clone(c.Types),
 		Applied: clone(c.Applied), Abandoned: clone(c.Abandoned), Chores: slices.Clone(c.Chores), LastID: c.LastID,
 	}
 }

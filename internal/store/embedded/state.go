@@ -242,3 +242,19 @@ func (v *view) Close() error {
 	v.state.db.release(v.state.snapshot)
 	return nil
 }
+
+// Peek implements store.Store.
+func (s *Store) Peek(ctx context.Context, o store.Owner) (entries store.Entries, err error) {
+	v, err := s.View(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	defer v.Close()
+	for e, err := range v.Scan(ctx, store.Peeked) {
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, store.Entry{Key: bytes.Clone(e.Key), Value: bytes.Clone(e.Value)})
+	}
+	return entries, nil
+}

@@ -67,6 +67,8 @@ type Store struct {
 	dir     directory
 	options Options
 	lock    io.Closer
+	groups  groups
+	closed  chan struct{}
 
 	mu     sync.Mutex
 	engine *engine // The latest, which may have failed. Nil once the store is closed.
@@ -91,7 +93,7 @@ func open(dir string, options Options) (s *Store, err error) {
 			return nil, err
 		}
 	}
-	s = &Store{dir: directory{options.FS, dir}, options: options}
+	s = &Store{dir: directory{options.FS, dir}, options: options, groups: groups{byName: map[string]*group{}}, closed: make(chan struct{})}
 	if s.lock, err = s.dir.lock(); err != nil {
 		return nil, err
 	}
@@ -131,5 +133,6 @@ func (s *Store) Close() error {
 	}
 	err := s.engine.close()
 	s.engine = nil
+	close(s.closed)
 	return errors.Join(err, s.lock.Close())
 }

@@ -158,3 +158,15 @@ func (c *client) Read(ctx context.Context, p store.Partition, span store.Span) i
 		}
 	}
 }
+
+func (c *client) Peek(ctx context.Context, o store.Owner) (store.Entries, error) {
+	return query[store.Entries](ctx, c, callPeek, o)
+}
+
+func (c *client) Join(ctx context.Context, group string) iter.Seq2[store.Members, error] {
+	return stream[store.Members](ctx, c, callJoin, group)
+}
+
+func (c *client) Members(ctx context.Context, group string) ([]string, error) {
+	return query[[]string](ctx, c, callMembers, group)
+}

@@ -29,6 +29,9 @@ const (
 	callClaim       = "store.claim"
 	callView        = "store.view"
 	callDropState   = "store.dropState"
+	callPeek        = "store.peek"
+	callJoin        = "store.join"
+	callMembers     = "store.members"
 	callGet         = "store.get"
 	callScan        = "store.scan"
 )

@@ -30,6 +30,9 @@ func Serve(server *socket.Server, st store.Store) {
 		return st.Known(ctx, r.Topic, r.IDs.unpack())
 	})
 	handleQuery(server, callGet, s.get)
+	handleQuery(server, callPeek, st.Peek)
+	handleQuery(server, callMembers, st.Members)
+	socket.Handle(server, callJoin, s.join)
 	socket.Handle(server, callRead, s.read)
 	socket.Handle(server, callCommit, s.commit)
 	socket.Handle(server, callClaim, s.claim)
@@ -76,6 +79,18 @@ func (s *service) read(ctx context.Context, r readRequest, send func(block) erro
 			return err
 		}
 		if err := send(block{b.Next, packRecords(loaded)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *service) join(ctx context.Context, group string, send func(store.Members) error) error {
+	for members, err := range s.store.Join(ctx, group) {
+		if err == nil {
+			err = send(members)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/headwater-stream/headwater/internal/sql/catalog"
+	"github.com/headwater-stream/headwater/internal/store"
+	"github.com/headwater-stream/headwater/internal/task"
+)
+
+// A source commits often, so that a crash costs few requests. A query under a
+// backlog commits seldom, since each commit writes every key that changed.
+const (
+	sourceLinger      = 10 * time.Millisecond
+	sourceCommitBytes = 4 << 20
+	queryLinger       = time.Second
+	queryCommitBytes  = 24 << 20
+)
+
+// unit is one partition of a task that the catalog defines. The units of one task
+// share all but owner.Partition, inputs and config, and catch up in order of partition.
+type unit struct {
+	origin
+	catalog.Definition
+	name, kind string // As status shows them.
+	serial     int64
+	inputs     []task.Input // Only what Place.Lag needs.
+	// config has the job and its pace, and is nil if the engine does not run the unit.
+	// allStarted is closed once the units that start together are running.
+	config func(h *hold, allStarted <-chan struct{}) task.Config
+}
+
+// origin is what a unit was made from. Entries of the catalog never change, so a
+// task must start again exactly when its origin does.
+type origin struct {
+	owner   store.Owner
+	source  *catalog.Relation
+	parent  *catalog.Relation // Of a source with for_each.
+	query   *catalog.Query
+	program *catalog.Program
+}
+
+// units lists a catalog's units by creation, and then by partition.
+func (e *Engine) units(c *catalog.Catalog) (all []unit) {
+	for _, r := range c.Relations {
+		if r.Source != nil {
+			all = append(all, e.sourceUnit(c, r))
+		}
+	}
+	for _, q := range c.Queries {
+		all = append(all, e.queryUnits(q)...)
+	}
+	for _, p := range c.Programs {
+		all = append(all, programUnits(p)...)
+	}
+	slices.SortFunc(all, func(a, b unit) int {
+		return cmp.Or(cmp.Compare(a.serial, b.serial), store.CompareOwners(a.owner, b.owner))
+	})
+	return all
+}
+
+func (e *Engine) sourceUnit(c *catalog.Catalog, r *catalog.Relation) unit {
+	return unit{
+		origin: origin{owner: r.SourceOwner(), source: r, parent: parentOf(c, r)}, Definition: r.Definition, name: r.Name, kind: "source", serial: r.ID,
+		config: func(h *hold, _ <-chan struct{}) task.Config {
+			return task.Config{Job: sourceJob{e, r, e.tasks.environOf(r, h)}, Linger: sourceLinger, CommitBytes: sourceCommitBytes}
+		},
+	}
+}
+
+func (e *Engine) queryUnits(q *catalog.Query) []unit {
+	u := unit{
+		origin: origin{owner: q.Owner(), query: q}, Definition: q.Definition, name: q.Name(), kind: "query", serial: q.Serial,
+		config: func(h *hold, allStarted <-chan struct{}) task.Config {
+			return task.Config{Job: queryJob{e, q, h.environ, allStarted}, Linger: queryLinger, CommitBytes: queryCommitBytes}
+		},
+	}
+	for _, topic := range q.Topics() {
+		u.inputs = append(u.inputs, task.Input{Topic: topic})
+	}
+	return []unit{u}
+}
+
+func programUnits(p *catalog.Program) (units []unit) {
+	for _, o := range p.Owners() {
+		u := unit{origin: origin{owner: o, program: p}, name: p.Name, kind: p.Kind, serial: p.Serial}
+		if p.Input != "" {
+			u.inputs = []task.Input{{Topic: p.Input, Partitions: []int{o.Partition}}}
+		}
+		units = append(units, u)
+	}
+	return units
+}
+
+// outdatedBy returns a test for the running tasks that a catalog does not define.
+func (e *Engine) outdatedBy(c *catalog.Catalog) func(*running) bool {
+	defined := map[origin]bool{}
+	for _, u := range e.units(c) {
+		defined[u.origin] = true
+	}
+	return func(r *running) bool { return !defined[r.origin] }
+}

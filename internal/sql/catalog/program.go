@@ -1,0 +1,28 @@
+package catalog
+
+import "github.com/headwater-stream/headwater/internal/store"
+
+// Program is a task that runs in a user's process, such as a consumer. The catalog
+// lists it so that status and reset know of it.
+type Program struct {
+	Name   string `json:"name"`
+	Kind   string `json:"kind"` // As status shows it.
+	Serial int64  `json:"serial"`
+	// Input and Output are topics. Either may be empty.
+	Input  string `json:"input,omitzero"`
+	Output string `json:"output,omitzero"`
+	// Parts counts its owners. Each reads the partition of Input that has its number.
+	Parts int `json:"parts"`
+}
+
+// Task names both the program's state and the group of the processes that run it.
+func (p *Program) Task() string { return "program/" + p.Name }
+
+// Owners returns the states that the program has.
+func (p *Program) Owners() []store.Owner {
+	owners := make([]store.Owner, p.Parts)
+	for i := range owners {
+		owners[i] = store.Owner{Task: p.Task(), Partition: i}
+	}
+	return owners
+}
