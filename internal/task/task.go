@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,8 @@ type Config struct {
 	// CommitBytes have gathered first.
 	Linger      time.Duration
 	CommitBytes int
+	// GiveUp ends the task at a permanent error, which Wait and CatchUp then return.
+	GiveUp bool
 }
 
 // Task is a running job.
@@ -55,6 +58,7 @@ type Task struct {
 	Config
 	cancel context.CancelFunc
 	done   chan struct{}
+	fatal  error // Why it gave up. It is set before done is closed.
 
 	mu      sync.Mutex
 	status  Status
@@ -85,6 +89,16 @@ func Start(c Config) (t *Task, caughtUp func(context.Context) error) {
 func (t *Task) Stop() {
 	t.cancel()
 	<-t.done
+}
+
+// Wait returns why the task ended, or why ctx did.
+func (t *Task) Wait(ctx context.Context) error {
+	select {
+	case <-t.done:
+		return cmp.Or(t.fatal, ErrStopped)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // Status returns the task's present status.
@@ -127,7 +141,7 @@ func (t *Task) await(ctx context.Context, request uint64, deadline time.Time) er
 		select {
 		case <-changed:
 		case <-t.done:
-			return ErrStopped
+			return cmp.Or(t.fatal, ErrStopped)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -143,6 +157,10 @@ func (t *Task) run(ctx context.Context) {
 	for failures := 1; ; failures++ {
 		err := t.attempt(ctx)
 		if ctx.Err() != nil {
+			return
+		}
+		if t.GiveUp && IsPermanent(err) {
+			t.fatal = err
 			return
 		}
 		t.mu.Lock()

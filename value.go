@@ -1,0 +1,87 @@
+package headwater
+
+import (
+	"context"
+	stdjson "encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/headwater-stream/headwater/internal/format/codecs"
+	rawjson "github.com/headwater-stream/headwater/internal/format/json"
+	"github.com/headwater-stream/headwater/internal/format/registry"
+	"github.com/headwater-stream/headwater/internal/task"
+)
+
+// asEncodingJSON gives users' types the meaning that encoding/json gives them, in one
+// pass. Names match in any letter case, so a struct reads what a query wrote.
+var asEncodingJSON = json.JoinOptions(
+	jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false),
+	json.WithMarshalers(json.MarshalToFunc(func(e *jsontext.Encoder, n stdjson.Number) error { return json.MarshalEncode(e, jsonv1.Number(n)) })),
+	json.WithUnmarshalers(json.UnmarshalFromFunc(func(d *jsontext.Decoder, n *stdjson.Number) error { return json.UnmarshalDecode(d, (*jsonv1.Number)(n)) })),
+)
+
+// decode reads a stored value into a user's type, which is zero. []byte and string
+// take any value as it is, and raw JSON takes JSON as it is. Every other type is read
+// as JSON. A value in a format with a schema is first made JSON, if formats is not nil.
+//
+// If the error is registry.ErrUnavailable, it says nothing of the value.
+func decode[T any](ctx context.Context, formats *codecs.Set, value []byte, into *T) (err error) {
+	value = slices.Clip(value) // Its neighbours are safe from an append.
+	switch into := any(into).(type) {
+	case *[]byte:
+		*into = value
+		return nil
+	case *string:
+		*into = string(value)
+		return nil
+	}
+	if value == nil {
+		switch t := reflect.TypeFor[T](); t.Kind() {
+		case reflect.Pointer, reflect.Map, reflect.Slice, reflect.Interface:
+			return nil
+		default:
+			return fmt.Errorf("the record has no value, as when it deletes a row: read it as *%v to get nil for it", t)
+		}
+	}
+	if len(value) > 0 && value[0] == 0 && formats != nil {
+		if value, err = formats.AppendJSON(ctx, nil, value); err != nil {
+			return err
+		}
+	}
+	switch raw := any(into).(type) {
+	case *stdjson.RawMessage:
+		*raw, err = value, rawjson.Valid(value)
+	case *jsontext.Value:
+		*raw, err = value, rawjson.Valid(value)
+	default:
+		err = json.Unmarshal(value, into, asEncodingJSON)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read the record as %v: %w", reflect.TypeFor[T](), err)
+	}
+	return nil
+}
+
+// decodeAll decodes records of a part's input. It returns those that decoded, in the
+// memory of records, with a value for each. The others belong in REJECTS.
+func decodeAll[T any](ctx context.Context, p *part, records []Record) (kept []Record, values []T, rejects []task.Reject, err error) {
+	kept, values = records[:0], make([]T, len(records))
+	for _, r := range records {
+		into := &values[len(kept)]
+		switch err := decode(ctx, p.formats, r.Value, into); {
+		case err == nil:
+			kept = append(kept, r)
+		case errors.Is(err, registry.ErrUnavailable) || ctx.Err() != nil:
+			return nil, nil, nil, err
+		default:
+			*into, rejects = *new(T), append(rejects, p.reject(r, err))
+		}
+	}
+	return kept, values[:len(kept)], rejects, nil
+}
