@@ -21,6 +21,11 @@ type Event struct {
 	Value []byte
 	// Time defaults to now.
 	Time time.Time
+	// Expect, if set, makes the whole append fail with a [VersionError] unless Key has
+	// that version. It excludes other appends that expect one, in any process; an append
+	// that expects nothing counts towards the version, but is never held back. Repeating
+	// an append whose ids are all stored is no conflict.
+	Expect Expectation
 }
 
 // Appended counts what became of appended input.
@@ -65,7 +70,13 @@ func (b *Bus) Append(ctx context.Context, topic string, events ...Event) (Append
 		}
 	}
 	var total Appended
-	tally, err := b.dir.Append(ctx, topic, records, ids, nil)
+	var tally store.Tally
+	var err error
+	if slices.ContainsFunc(events, func(e Event) bool { return e.Expect.set }) {
+		tally, err = b.appendVersioned(ctx, topic, events, records, ids)
+	} else {
+		tally, err = b.dir.Append(ctx, topic, records, ids, nil)
+	}
 	total.add(tally)
 	return total, err
 }

@@ -32,10 +32,13 @@ type Bus struct {
 // Option configures [Open].
 type Option func(*options)
 
-type options struct{ datadir.Options }
+type options struct {
+	datadir.Options
+	err error // Of options that cannot be used.
+}
 
 func optionsOf(opts []Option) options {
-	o := options{datadir.Options{Logger: slog.Default(), CacheBytes: DefaultCacheBytes}}
+	o := options{Options: datadir.Options{Logger: slog.Default(), CacheBytes: DefaultCacheBytes}}
 	for _, opt := range opts {
 		opt(&o)
 	}
@@ -62,6 +65,9 @@ func WithConnectors(connectors ...Connector) Option {
 // Open opens a data directory, making it if there is none.
 func Open(dir string, opts ...Option) (*Bus, error) {
 	o := optionsOf(opts)
+	if o.err != nil {
+		return nil, o.err
+	}
 	if o.CacheBytes <= 0 {
 		return nil, fmt.Errorf("the cache must be larger than %d bytes", o.CacheBytes)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/socket"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
+	"github.com/headwater-stream/headwater/internal/versions"
 )
 
 // Exec is as in engine.Service.
@@ -74,14 +75,27 @@ func (d *Dir) Work(ctx context.Context, fn func(context.Context, engine.Service,
 	return d.call(ctx, always, func(ctx context.Context, l *link) error { return fn(ctx, l.service, l.store) })
 }
 
+// AppendVersioned is as in engine.Service.
+func (d *Dir) AppendVersioned(ctx context.Context, req engine.VersionedRequest) (result versions.Result, err error) {
+	err = d.call(ctx, func() bool { return identified(req.Records, req.IDs) }, func(ctx context.Context, l *link) (err error) {
+		result, err = l.service.AppendVersioned(ctx, req)
+		return err
+	})
+	return result, err
+}
+
+// identified reports whether appending the records twice stores them once.
+func identified(records store.Records, ids []store.ID) bool {
+	return len(ids) == records.Len() && !slices.Contains(ids, store.ID{})
+}
+
 // errNotStored marks a failure before which nothing was appended.
 var errNotStored = errors.New("nothing was stored")
 
 // Append commits records to the engine's Destination for a name, together
 // with input that was rejected. ids may be nil.
 func (d *Dir) Append(ctx context.Context, name string, records store.Records, ids []store.ID, rejects []task.Reject) (tally store.Tally, err error) {
-	identified := func() bool { return rejects == nil && len(ids) == records.Len() && !slices.Contains(ids, store.ID{}) }
-	err = d.call(ctx, identified, func(ctx context.Context, l *link) error {
+	err = d.call(ctx, func() bool { return rejects == nil && identified(records, ids) }, func(ctx context.Context, l *link) error {
 		topic, err := l.service.Destination(ctx, name)
 		if errors.Is(err, socket.ErrGone) || errors.Is(err, store.ErrClosed) {
 			return fmt.Errorf("%w: %w", errNotStored, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/engine"
 	"github.com/headwater-stream/headwater/internal/socket"
 	"github.com/headwater-stream/headwater/internal/source"
+	"github.com/headwater-stream/headwater/internal/sql/function"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/store/embedded"
 )
@@ -31,6 +32,7 @@ type Options struct {
 	Logger     *slog.Logger
 	CacheBytes int
 	Connectors []source.Connector
+	Functions  []function.Function
 }
 
 // Dir is a data directory. It has the calls of engine.Service, and carries each

@@ -8,6 +8,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/socket"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/store/remote"
+	"github.com/headwater-stream/headwater/internal/versions"
 )
 
 // visit connects to the holder, or fails with socket.ErrUnavailable.
@@ -42,6 +43,10 @@ func (g guest) Destination(ctx context.Context, name string) (store.Topic, error
 
 func (g guest) Register(ctx context.Context, req engine.RegisterRequest) (engine.Registration, error) {
 	return socket.Call[engine.RegisterRequest, engine.Registration](ctx, g.client, callRegister, req)
+}
+
+func (g guest) AppendVersioned(ctx context.Context, req engine.VersionedRequest) (versions.Result, error) {
+	return socket.Call[engine.VersionedRequest, versions.Result](ctx, g.client, callVersioned, req)
 }
 
 func (g guest) Status(ctx context.Context) ([]engine.TaskStatus, error) {

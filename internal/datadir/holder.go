@@ -44,7 +44,7 @@ func hold(ctx context.Context, path string, o Options) (_ *link, err error) {
 		return nil, err
 	}
 	e, err := engine.Open(ctx, st, engine.Options{
-		Logger: o.Logger, SecretsFile: filepath.Join(path, secretsName), CacheBytes: o.CacheBytes, Connectors: o.Connectors,
+		Logger: o.Logger, SecretsFile: filepath.Join(path, secretsName), CacheBytes: o.CacheBytes, Connectors: o.Connectors, Functions: o.Functions,
 		ScratchDir: scratch, Scratch: func(ctx context.Context) (store.Lease, error) { return newScratch(ctx, scratch) },
 	})
 	if err != nil {
@@ -82,6 +82,7 @@ const (
 	callRead        = "engine.Read"
 	callDestination = "engine.Destination"
 	callRegister    = "engine.Register"
+	callVersioned   = "engine.AppendVersioned"
 	callStatus      = "engine.Status"
 	callReset       = "engine.Reset"
 )
@@ -93,6 +94,7 @@ func (h *host) serve(server *socket.Server) {
 	socket.Handle(server, callRead, h.Read)
 	socket.Handle(server, callDestination, unary(h.Destination))
 	socket.Handle(server, callRegister, unary(h.Register))
+	socket.Handle(server, callVersioned, unary(h.AppendVersioned))
 	socket.Handle(server, callStatus, unary(func(ctx context.Context, _ bool) ([]engine.TaskStatus, error) { return h.Status(ctx) }))
 	socket.Handle(server, callReset, unary(func(ctx context.Context, req engine.ResetRequest) (bool, error) { return true, h.Reset(ctx, req) }))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/sql/syntax"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
+	"github.com/headwater-stream/headwater/internal/versions"
 )
 
 // change is a draft of what statements do. Nothing reaches the store until
@@ -146,6 +147,7 @@ func (c *change) deleteTopic(name string) {
 	c.topics[name] = 0
 	delete(c.cat.Abandoned, name)
 	c.cat.Chores = append(c.cat.Chores, catalog.Chore{DeleteTopic: name})
+	c.dropState(versions.Owner(name))
 	c.inserts = slices.DeleteFunc(c.inserts, func(in insert) bool { return in.target.Topic == name })
 }
 

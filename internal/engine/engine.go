@@ -21,12 +21,14 @@ import (
 	"github.com/headwater-stream/headwater/internal/sql/plan"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
+	"github.com/headwater-stream/headwater/internal/versions"
 )
 
 // Options configures an Engine.
 type Options struct {
 	Logger     *slog.Logger
 	Connectors []source.Connector
+	Functions  []function.Function // The user's own.
 	// SecretsFile keeps credentials that were typed as literals. If it is empty,
 	// they are refused.
 	SecretsFile string
@@ -46,6 +48,7 @@ type Engine struct {
 	functions *function.Registry
 	sources   *source.Shared
 	lookups   lookupTables
+	versions  versions.Keeper
 	catalog   atomic.Pointer[catalog.Catalog]
 
 	// changing is held to change the catalog, or which tasks run. It is taken
@@ -57,6 +60,9 @@ type Engine struct {
 // Open loads the catalog, and finishes any change to it that a crash cut short.
 func Open(ctx context.Context, s store.Store, o Options) (*Engine, error) {
 	functions, err := function.Builtin()
+	if err == nil {
+		err = functions.Add("User", o.Functions...)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -120,6 +126,7 @@ func (e *Engine) Close() {
 	defer e.changing.Unlock()
 	e.tasks.stop(func(*running) bool { return true })
 	e.lookups.close()
+	e.versions.Close()
 	e.sources.Close()
 }
 

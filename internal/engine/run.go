@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
+	"github.com/headwater-stream/headwater/internal/sql/function"
 	"github.com/headwater-stream/headwater/internal/sql/syntax"
 )
 
 // Run implements Service.
-func (e *Engine) Run(ctx context.Context, req RunRequest, send func(Event) error) error {
+func (e *Engine) Run(ctx context.Context, req RunRequest, send func(Event) error) (err error) {
+	defer function.CatchPanic(&err)
 	s := &session{Engine: e, environ: req.Env, send: send}
 	questions, err := s.applyAll(ctx, req)
 	if err != nil {

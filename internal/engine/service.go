@@ -7,6 +7,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
+	"github.com/headwater-stream/headwater/internal/versions"
 )
 
 // Service is what an Engine does for callers, in this process or another. Its
@@ -23,6 +24,8 @@ type Service interface {
 	// Destination returns the topic that an append to a name goes to, which it makes
 	// if there is none.
 	Destination(ctx context.Context, name string) (store.Topic, error)
+	// AppendVersioned appends to a Destination if the keys have the expected versions.
+	AppendVersioned(ctx context.Context, req VersionedRequest) (versions.Result, error)
 	// Register lists a task that runs in the caller's process, or finds it again. The
 	// caller runs its owners, as a member of the group that has the name of its task.
 	Register(ctx context.Context, req RegisterRequest) (Registration, error)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
+	"github.com/headwater-stream/headwater/internal/sql/function"
 	"github.com/headwater-stream/headwater/internal/sql/plan"
 	"github.com/headwater-stream/headwater/internal/sql/syntax"
 )
@@ -32,7 +33,8 @@ func (s *session) planner(c *catalog.Catalog) plan.Planner {
 }
 
 // Exec implements Service.
-func (e *Engine) Exec(ctx context.Context, req ExecRequest, send func(Event) error) error {
+func (e *Engine) Exec(ctx context.Context, req ExecRequest, send func(Event) error) (err error) {
+	defer function.CatchPanic(&err)
 	s := &session{Engine: e, environ: req.Env, send: send}
 	statements, _, err := s.parse(req.Script, req.Parameters)
 	if err != nil {

@@ -57,14 +57,15 @@ func (p Place) Lag(ctx context.Context, s store.Store, inputs []Input) (lag int6
 		}
 		for partition, span := range bounds {
 			if input.reads(partition) {
-				lag += int64(max(0, span.End-p.at(i, partition, span)))
+				lag += int64(max(0, span.End-p.At(i, partition, span)))
 			}
 		}
 	}
 	return lag, nil
 }
 
-func (p Place) at(input, partition int, bounds store.Span) store.Offset {
+// At returns where reading goes on in a partition that has the given bounds.
+func (p Place) At(input, partition int, bounds store.Span) store.Offset {
 	if input < len(p) && partition < len(p[input]) {
 		return p[input][partition]
 	}
@@ -107,7 +108,7 @@ func NewReader(ctx context.Context, s store.Store, hub *Hub, inputs []Input, fro
 			return nil, err
 		}
 		for p, span := range bounds {
-			start := from.at(i, p, span)
+			start := from.At(i, p, span)
 			if r.applied[i] = append(r.applied[i], start); !input.reads(p) {
 				continue
 			}
