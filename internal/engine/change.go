@@ -238,7 +238,7 @@ func (e *Engine) doChores(ctx context.Context, c *catalog.Catalog) error {
 		case chore.DropState != "":
 			err = e.env.Store.DropState(ctx, chore.DropState)
 		case chore.Start != nil:
-			err = task.SetPlace(ctx, e.env.Store, store.Owner{Task: chore.Start.Task}, chore.Start.Offsets)
+			err = task.SetPlace(ctx, e.env.Store, store.Owner{Task: chore.Start.Task, Partition: chore.Start.Part}, chore.Start.Offsets)
 		case chore.DeleteTopic != "":
 			err = e.env.Store.DeleteTopic(ctx, chore.DeleteTopic)
 		default:

@@ -38,6 +38,9 @@ type Options struct {
 	ScratchDir string
 	// StandIn, if set, answers for lookup tables in place of their uris.
 	StandIn func(*catalog.Relation) lookup.Asker
+	// Spread splits new persistent queries into parts, where their topics have
+	// several partitions.
+	Spread bool
 }
 
 // Engine is safe for concurrent use.
@@ -50,6 +53,7 @@ type Engine struct {
 	lookups   lookupTables
 	versions  versions.Keeper
 	catalog   atomic.Pointer[catalog.Catalog]
+	spread    bool
 
 	// changing is held to change the catalog, or which tasks run. It is taken
 	// before the lock of tasks.
@@ -69,7 +73,7 @@ func Open(ctx context.Context, s store.Store, o Options) (*Engine, error) {
 	e := &Engine{
 		env:    exec.Env{Store: s, Hub: &task.Hub{}, Formats: codecs.New(s), CacheBytes: o.CacheBytes, Scratch: o.Scratch, ScratchDir: o.ScratchDir},
 		logger: o.Logger, secrets: secretsFile(o.SecretsFile), functions: functions, sources: source.NewShared(o.Connectors...),
-		tasks: newTaskSet(), lookups: lookupTables{standIn: o.StandIn, byName: map[string]*lookupTable{}},
+		spread: o.Spread, tasks: newTaskSet(), lookups: lookupTables{standIn: o.StandIn, byName: map[string]*lookupTable{}},
 	}
 	e.sources.KeepTokensIn(s)
 	if err := e.load(ctx); err != nil {

@@ -45,10 +45,12 @@ func (e *Engine) taskStatus(ctx context.Context, units []unit) (TaskStatus, erro
 		if err != nil {
 			return sum, err
 		}
-		sum.Add(s)
+		sum.Add(u.share(s))
 		sum.Lag += lag
 	}
-	return sum, nil
+	between, err := e.lagBetweenParts(ctx, units[0].query)
+	sum.Lag += between
+	return sum, err
 }
 
 // runsElsewhere reports whether some process runs a unit that this engine does not.

@@ -169,13 +169,14 @@ func (e *Engine) start(u unit, h *hold, allStarted <-chan struct{}) {
 type queryJob struct {
 	engine  *Engine
 	query   *catalog.Query
+	part    catalog.Part
 	environ map[string]string
 	// allStarted is closed once the tasks that start with this one are running.
 	allStarted <-chan struct{}
 }
 
 func (j queryJob) Open(ctx context.Context, state store.State) (task.Worker, error) {
-	job, err := j.engine.Job(j.query)
+	job, err := j.engine.PartJob(j.query, j.part)
 	if err != nil {
 		return nil, task.Permanent(err)
 	}

@@ -70,17 +70,16 @@ func (e *Engine) sourceUnit(c *catalog.Catalog, r *catalog.Relation) unit {
 	}
 }
 
-func (e *Engine) queryUnits(q *catalog.Query) []unit {
-	u := unit{
-		origin: origin{owner: q.Owner(), query: q}, Definition: q.Definition, name: q.Name(), kind: "query", serial: q.Serial,
-		config: func(h *hold, allStarted <-chan struct{}) task.Config {
-			return task.Config{Job: queryJob{e, q, h.environ, allStarted}, Linger: queryLinger, CommitBytes: queryCommitBytes}
-		},
+func (e *Engine) queryUnits(q *catalog.Query) (units []unit) {
+	for _, part := range q.Parts() {
+		units = append(units, unit{
+			origin: origin{owner: part.Owner, query: q}, Definition: q.Definition, name: q.Name(), kind: "query", serial: q.Serial, inputs: partInputs(q, part),
+			config: func(h *hold, allStarted <-chan struct{}) task.Config {
+				return task.Config{Job: queryJob{e, q, part, h.environ, allStarted}, Linger: queryLinger, CommitBytes: queryCommitBytes}
+			},
+		})
 	}
-	for _, topic := range q.Topics() {
-		u.inputs = append(u.inputs, task.Input{Topic: topic})
-	}
-	return []unit{u}
+	return units
 }
 
 func programUnits(p *catalog.Program) (units []unit) {

@@ -22,6 +22,8 @@ type Batch struct {
 	// Turns gives each row's place in the order of all inputs, within one call of
 	// a Handler. It may be nil when only one input has rows.
 	Turns []int32
+	// Last tells a reader of one partition that the batch ends a poll.
+	Last bool
 }
 
 // Len returns the number of rows.

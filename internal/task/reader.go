@@ -201,10 +201,10 @@ func (r *Reader) step(batches []Batch, advances []advance) (Step, error) {
 func (r *Reader) pieces(ctx context.Context, l *lane) iter.Seq2[*piece, error] {
 	return func(yield func(*piece, error) bool) {
 		emit := func(p *piece) bool {
-			load := p.load
+			load, last := p.load, p.next >= l.unread.End
 			p.load = func() (Batch, error) {
 				b, err := load()
-				b.Partitions = slices.Repeat([]int32{int32(l.at.Index)}, b.Len())
+				b.Partitions, b.Last = slices.Repeat([]int32{int32(l.at.Index)}, b.Len()), last
 				return b, err
 			}
 			l.unread.Start = p.next

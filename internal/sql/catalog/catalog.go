@@ -61,10 +61,13 @@ type Query struct {
 	Output   *Relation               `json:"output"`
 	Types    map[string]*column.Type `json:"types,omitzero"`
 	Settings map[string]string       `json:"settings,omitzero"`
+	// Stages is nil unless the query runs as several tasks. It is fixed at creation.
+	Stages []Stage `json:"stages,omitzero"`
 	Definition
 }
 
-// Owner returns the state that the query's task has.
+// Owner returns the state that the query's task has. If it has Stages, that is only
+// the first of its Parts, which all have this Task.
 func (q *Query) Owner() store.Owner { return store.Owner{Task: fmt.Sprintf("query/%d", q.Serial)} }
 
 // Name is what status and REJECTS call the query: its stream or table, unless it
@@ -107,7 +110,8 @@ type Chore struct {
 // Start has a new query begin elsewhere than at the beginning.
 type Start struct {
 	Task    string           `json:"task"`
-	Offsets [][]store.Offset `json:"offsets"` // By input and partition.
+	Part    int              `json:"part,omitzero"` // The Partition of its Owner.
+	Offsets [][]store.Offset `json:"offsets"`       // By input and partition.
 }
 
 // Load reads the catalog from Owner's state.

@@ -20,6 +20,9 @@ type Persistent struct {
 	Output *catalog.Relation
 	// IdleTimeout, if set, lets the wall clock close windows.
 	IdleTimeout time.Duration
+	// Split, if set, is the query with its Stages, of which the job is one Part.
+	Split *catalog.Query
+	Part  catalog.Part
 }
 
 // Pipeline is an open persistent query, to be fed with decoded records.
