@@ -90,7 +90,7 @@ func (e *Engine) describeFunction(name syntax.Ident) (listing, error) {
 }
 
 // explain lists the steps of a query's plan, each above those that feed it.
-func (s *session) explain(stmt *syntax.Explain) (listing, error) {
+func (s *session) explain(ctx context.Context, stmt *syntax.Explain) (listing, error) {
 	l := newListing("PLAN")
 	root, err := s.planToExplain(stmt)
 	if err != nil {
@@ -105,7 +105,11 @@ func (s *session) explain(stmt *syntax.Explain) (listing, error) {
 		}
 	}
 	walk(root, 0)
-	return l, nil
+	notes, err := s.explainSplit(ctx, stmt)
+	for _, note := range notes {
+		l.add(note)
+	}
+	return l, err
 }
 
 func (s *session) planToExplain(stmt *syntax.Explain) (exec.Node, error) {

@@ -175,13 +175,21 @@ func (c *change) insertQuery(ctx context.Context, stmt *syntax.InsertQuery) (*ca
 	return q, c.placeQuery(ctx, q)
 }
 
-// placeQuery has a new query skip what is stored, if the session says so.
+// placeQuery splits a new query, and has it skip what is stored if the session says so.
 func (c *change) placeQuery(ctx context.Context, q *catalog.Query) error {
-	place, err := c.startingPlace(ctx, q.Inputs)
-	if place != nil {
-		c.cat.Chores = append(c.cat.Chores, catalog.Chore{Start: &catalog.Start{Task: q.Owner().Task, Offsets: place}})
+	if err := c.split(ctx, q); err != nil {
+		return err
 	}
-	return err
+	for _, part := range q.Parts() {
+		place, err := c.startingPlace(ctx, inputsOf(q, part))
+		if err != nil {
+			return err
+		}
+		if len(place) > 0 {
+			c.cat.Chores = append(c.cat.Chores, catalog.Chore{Start: &catalog.Start{Task: part.Owner.Task, Part: part.Owner.Partition, Offsets: place}})
+		}
+	}
+	return nil
 }
 
 // startingPlace returns where a new query begins, or nil for the beginning. A
@@ -223,6 +231,9 @@ func (c *change) writable(name syntax.Ident) (*catalog.Relation, error) {
 func (c *change) dropQuery(q *catalog.Query) {
 	delete(c.cat.Queries, q.ID)
 	c.dropState(q.Owner())
+	for _, t := range q.Repartitions() {
+		c.cat.Chores = append(c.cat.Chores, catalog.Chore{DeleteTopic: t.Name})
+	}
 }
 
 // control drafts TERMINATE, PAUSE or RESUME, of queries or sources.

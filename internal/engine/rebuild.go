@@ -149,7 +149,7 @@ func (c *change) redo(ctx context.Context, old *catalog.Query) error {
 		}
 		q := c.newQuery(stmt.Query, planned, before, c.cat.NextID(), old.Definition)
 		q.Insert, q.ID, q.Mark, c.cat.Queries[old.ID] = true, old.ID, old.Mark, q
-		return nil
+		return c.split(ctx, q)
 	}
 	r, q, err := c.planCreateAs(ctx, statements[0].(*syntax.CreateAs), before)
 	if err != nil {
@@ -157,5 +157,5 @@ func (c *change) redo(ctx context.Context, old *catalog.Query) error {
 	}
 	r.OwnsTopic, r.Definition, q.Definition = before.OwnsTopic, before.Definition, old.Definition
 	c.cat.Relations[r.Name], c.cat.Queries[q.ID] = r, q
-	return nil
+	return c.split(ctx, q)
 }

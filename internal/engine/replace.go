@@ -88,7 +88,10 @@ func (c *change) replaceAs(ctx context.Context, old, r *catalog.Relation, q *cat
 		q.Paused = maker.Paused
 	}
 	if difference == "" {
-		r.ID, q.ID, q.Serial = old.ID, maker.ID, maker.Serial
+		difference = c.splitObstacle(maker, q)
+	}
+	if difference == "" {
+		r.ID, q.ID, q.Serial, q.Stages = old.ID, maker.ID, maker.Serial, maker.Stages
 		c.cat.Queries[q.ID] = q
 		c.update(r)
 		return nil
@@ -141,7 +144,7 @@ func (c *change) update(r *catalog.Relation) {
 				}
 			}
 		}
-		if c.planner().SameResults(q, &next) {
+		if c.planner().SameResults(q, &next) && c.splitObstacle(q, &next) == "" {
 			c.cat.Queries[q.ID] = &next
 		}
 	}

@@ -92,7 +92,6 @@ func (e *Engine) resetSource(ctx context.Context, r *catalog.Relation, req Reset
 func (e *Engine) resetQuery(ctx context.Context, q *catalog.Query, to string) error {
 	twice := fmt.Errorf("going back would count its input twice. To compute it again from the stored events, use headwater run --rebuild %s", q.Output.Name)
 	offset, err := strconv.ParseInt(to, 10, 64)
-	isStream := func(r *catalog.Relation) bool { return r.Kind == catalog.Stream }
 	first := slices.IndexFunc(q.Inputs, isStream)
 	switch {
 	case to == "earliest":
@@ -104,13 +103,28 @@ func (e *Engine) resetQuery(ctx context.Context, q *catalog.Query, to string) er
 	case to != "latest" && (q.Inputs[first].Partitions > 1 || slices.ContainsFunc(q.Inputs[first+1:], isStream)):
 		return fmt.Errorf("it reads several streams or partitions, each with its own offsets, so it can only skip to latest")
 	}
-	return e.withStopped(ctx, q.Owner(), func(state store.State) (changes store.Changes, err error) {
+	for _, part := range q.Parts() {
+		if inputs := inputsOf(q, part); slices.ContainsFunc(inputs, isStream) {
+			if err := e.skipAhead(ctx, part.Owner, inputs, to == "latest", store.Offset(offset), twice); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func isStream(r *catalog.Relation) bool { return r.Kind == catalog.Stream }
+
+// skipAhead moves one of a query's parts to its streams' ends, or else to an offset.
+// twice is why it cannot go back.
+func (e *Engine) skipAhead(ctx context.Context, o store.Owner, inputs []*catalog.Relation, latest bool, offset store.Offset, twice error) error {
+	return e.withStopped(ctx, o, func(state store.State) (changes store.Changes, err error) {
 		place, err := task.LoadPlace(ctx, state)
 		if err != nil {
 			return changes, err
 		}
-		place = append(place, make(task.Place, len(q.Inputs)-len(place))...)
-		for i, r := range q.Inputs {
+		place = append(place, make(task.Place, len(inputs)-len(place))...)
+		for i, r := range inputs {
 			if !isStream(r) {
 				continue
 			}
@@ -118,14 +132,14 @@ func (e *Engine) resetQuery(ctx context.Context, q *catalog.Query, to string) er
 			switch {
 			case err != nil:
 				return changes, err
-			case to == "latest":
+			case latest:
 				place[i] = ends(bounds)
-			case store.Offset(offset) > bounds[0].End:
+			case offset > bounds[0].End:
 				return changes, fmt.Errorf("%s ends at offset %d", r.Name, bounds[0].End)
-			case len(place[i]) > 0 && store.Offset(offset) < place[i][0]:
+			case len(place[i]) > 0 && offset < place[i][0]:
 				return changes, fmt.Errorf("it is at offset %d, and %w", place[i][0], twice)
 			default:
-				place[i] = []store.Offset{store.Offset(offset)}
+				place[i] = []store.Offset{offset}
 			}
 		}
 		err = place.WriteTo(&changes)

@@ -49,7 +49,7 @@ func (s *session) answer(ctx context.Context, statement syntax.Statement) error 
 	case *syntax.Describe:
 		return s.list(s.describe(ctx, stmt))
 	case *syntax.Explain:
-		return s.list(s.explain(stmt))
+		return s.list(s.explain(ctx, stmt))
 	case *syntax.Print:
 		return s.print(ctx, stmt)
 	}
@@ -149,7 +149,7 @@ func (s *session) catchUpQuery(ctx context.Context, q *catalog.Query, deadline t
 		ctx, cancel = context.WithDeadlineCause(ctx, deadline, slow)
 		defer cancel()
 	}
-	switch err := r.CatchUpBy(ctx, deadline); {
+	switch err := s.catchUpPartsBy(ctx, q, deadline); {
 	case errors.Is(err, task.ErrWaiting) || errors.Is(err, slow):
 		return s.send(Event{Warning: fmt.Sprintf("%s is behind, and the answer has only its results so far: %v", q.Name(), err)})
 	case err != nil && !errors.Is(err, task.ErrStopped):

@@ -1,12 +1,116 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/sql/exec"
+	"github.com/headwater-stream/headwater/internal/sql/syntax"
 	"github.com/headwater-stream/headwater/internal/task"
 )
+
+// layOut returns how a query would be split now, or else why it would not be.
+func (c *change) layOut(ctx context.Context, q *catalog.Query) (_ *exec.Layout, obstacle string, err error) {
+	job, err := c.Job(q)
+	if err != nil {
+		return nil, "", err
+	}
+	partitions := make([]int, len(q.Inputs))
+	for i, r := range q.Inputs {
+		if partitions[i], _, err = c.topic(ctx, r.Topic); err != nil {
+			return nil, "", err
+		}
+		partitions[i] = cmp.Or(partitions[i], r.Partitions)
+	}
+	layout, why := job.Layout(partitions)
+	if why != nil {
+		obstacle = why.Error()
+	}
+	return layout, obstacle, nil
+}
+
+// split gives a query that the draft has just made its stages and their topics, if
+// the engine spreads queries and this one can be.
+func (c *change) split(ctx context.Context, q *catalog.Query) error {
+	if !c.spread {
+		return nil
+	}
+	layout, _, err := c.layOut(ctx, q)
+	if layout == nil {
+		return err
+	}
+	q.Stages = layout.Stages
+	for _, t := range q.Repartitions() {
+		c.cat.Chores = append(c.cat.Chores, catalog.Chore{CreateTopic: &t})
+	}
+	return nil
+}
+
+// splitObstacle says why a query cannot take over an old one's parts, or returns "".
+func (e *Engine) splitObstacle(old, next *catalog.Query) string {
+	if old.Stages == nil {
+		return ""
+	}
+	job, err := e.Job(next)
+	if err == nil {
+		_, err = job.StoredLayout(old.Stages)
+	}
+	if err != nil {
+		return "it runs in parts, and now " + err.Error()
+	}
+	return ""
+}
+
+// explainSplit says how a persistent query is split, or why it is not. An engine
+// that splits no queries says nothing of those that are whole.
+func (s *session) explainSplit(ctx context.Context, stmt *syntax.Explain) (notes []string, err error) {
+	c := s.draft()
+	var q *catalog.Query
+	switch inner := stmt.Statement.(type) {
+	case nil:
+		for _, stored := range c.cat.QueryList() {
+			if isQuery(stored, stmt.ID) {
+				q = cmp.Or(q, stored)
+			}
+		}
+	case *syntax.CreateAs:
+		if s.spread {
+			_, q, err = c.planCreateAs(ctx, inner, c.cat.Relations[inner.Name.Name])
+		}
+	case *syntax.InsertQuery:
+		if s.spread {
+			q, err = c.insertQuery(ctx, inner)
+		}
+	}
+	if err != nil || q == nil || q.Stages == nil && !s.spread {
+		return nil, err
+	}
+	if q.Stages != nil {
+		return s.stageNotes(q)
+	}
+	switch layout, obstacle, err := c.layOut(ctx, q); {
+	case layout == nil:
+		return []string{"one task, since " + obstacle}, err
+	case stmt.Statement == nil:
+		return []string{"one task, as it was created; --rebuild " + q.Output.Name + " would split it"}, nil
+	default:
+		return layout.Notes, nil
+	}
+}
+
+func (e *Engine) stageNotes(q *catalog.Query) ([]string, error) {
+	job, err := e.Job(q)
+	if err != nil {
+		return nil, err
+	}
+	layout, err := job.StoredLayout(q.Stages)
+	if err != nil {
+		return nil, err
+	}
+	return layout.Notes, nil
+}
 
 // PartJob plans one of a stored query's parts.
 func (e *Engine) PartJob(q *catalog.Query, part catalog.Part) (*exec.Persistent, error) {
@@ -16,6 +120,18 @@ func (e *Engine) PartJob(q *catalog.Query, part catalog.Part) (*exec.Persistent,
 		job.Split, job.Part, job.CacheBytes = q, part, max(1, job.CacheBytes/q.Stages[part.Stage].Parts)
 	}
 	return job, err
+}
+
+// catchUpPartsBy is Task.CatchUpBy for each of a query's running parts, in order.
+func (e *Engine) catchUpPartsBy(ctx context.Context, q *catalog.Query, deadline time.Time) error {
+	for _, part := range q.Parts() {
+		if r := e.tasks.get(part.Owner); r != nil {
+			if err := r.CatchUpBy(ctx, deadline); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // inputsOf returns those of a query's inputs that a part reads.

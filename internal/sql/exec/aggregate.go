@@ -80,6 +80,8 @@ type grouping struct {
 	clock *windowClock // Nil without a window, and in a one-off query.
 	// retracts says that retractions are wanted.
 	retracts bool
+	// combined says that the input is a combiner's rows instead.
+	combined bool
 }
 
 func (n *Aggregate) open(ctx context.Context, r *run, d Demand) (operator, error) {
@@ -99,7 +101,7 @@ func (n *Aggregate) open(ctx context.Context, r *run, d Demand) (operator, error
 	if err != nil {
 		return nil, err
 	}
-	g.input = r.then(input, g.keyStage(keyed))
+	g.input = g.cross(r.then(input, g.keyStage(keyed)), keyed)
 	if g.clock, err = r.newWindowClock(ctx, n.Window); err != nil {
 		return nil, err
 	}
@@ -111,6 +113,24 @@ func (n *Aggregate) open(ctx context.Context, r *run, d Demand) (operator, error
 	}
 	return newAggregator(ctx, g)
 }
+
+// cross repartitions keyed rows, if the plan is cut here. With a window, those that
+// then have a NULL key are marks of stream time.
+func (g *grouping) cross(input operator, keyed *column.Type) operator {
+	at, e := cutPoint{node: g.Aggregate}, exchange{row: keyed, hashed: true}
+	switch g.combined = g.run.cuts[at].combined; {
+	case g.combined:
+		input, e.row = g.combine(input), partialRow
+	case g.Window.isFixed():
+		e.marks, e.prefix = g.Window, intKeyBytes
+	case g.Window.isSession():
+		e.marks = everyRise{}
+	}
+	return g.run.cross(at, input, e)
+}
+
+// isMark reports whether a keyed row only tells of stream time.
+func (b *Batch) isMark(i int) bool { return b.Rows.Children[0].IsNull(i) }
 
 func (n *Aggregate) isFinal() bool { return n.Window != nil && n.Window.Final }
 

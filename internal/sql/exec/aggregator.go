@@ -83,9 +83,9 @@ func (a *aggregator) followUp(ctx context.Context, yield func(Batch) error) erro
 }
 
 func (a *aggregator) add(ctx context.Context, b Batch) error {
-	g, found := a.groups, &a.run.rejects
+	g := a.groups
 	if a.Window != nil {
-		b = a.Window.place(b, a.clock, found)
+		b = a.Window.place(b, a.clock, &a.run.rejects)
 	}
 	sizeBefore := g.size()
 	numbers, err := g.lookup(ctx, b)
@@ -95,6 +95,25 @@ func (a *aggregator) add(ctx context.Context, b Batch) error {
 	changed := g.touch(numbers)
 	if err := a.keepOld(changed); err != nil {
 		return err
+	}
+	if err := a.fold(ctx, b, numbers); err != nil {
+		return err
+	}
+
+	held := g.changeBytes(len(changed)) + max(0, g.size()-max(sizeBefore, g.limit/2))
+	for _, n := range changed {
+		held += 3 * len(g.index.key(n))
+	}
+	a.held += held
+	a.run.tx.Hold(held)
+	return nil
+}
+
+// fold adds rows to the totals of their groups.
+func (a *aggregator) fold(ctx context.Context, b Batch, numbers []int32) error {
+	g, found := a.groups, &a.run.rejects
+	if a.combined {
+		return g.mergeSaved(b.Rows.Children[firstArg], numbers)
 	}
 	g.addTimes(b, numbers)
 	for i, f := range a.folds {
@@ -110,13 +129,6 @@ func (a *aggregator) add(ctx context.Context, b Batch) error {
 		g.add(i, first, f.args(first), column.Pick(numbers, rows), found)
 		a.held += bytes
 	}
-
-	held := g.changeBytes(len(changed)) + max(0, g.size()-max(sizeBefore, g.limit/2))
-	for _, n := range changed {
-		held += 3 * len(g.index.key(n))
-	}
-	a.held += held
-	a.run.tx.Hold(held)
 	return nil
 }
 

@@ -76,6 +76,10 @@ type run struct {
 	scans  []*scanner
 	spaces map[byte]byte // How many spaces of each kind were made.
 
+	// cuts is nil unless the plan is split. exchanges has them by sending stage, once open.
+	cuts      map[cutPoint]cut
+	exchanges []*exchange
+
 	state   store.State // What earlier commits or spills wrote.
 	scratch store.Lease // Nil until a one-off query spills.
 	tx      *task.Tx    // Takes the present pass's changes.

@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"encoding/binary"
+
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
 )
@@ -34,4 +36,25 @@ func (h headers) of(origins []Origin) [][]store.Header {
 		found[i] = h[o]
 	}
 	return found
+}
+
+// appendHeaders appends their number and then, of each, the key (sized), a flag for
+// a nil value, and the value (sized).
+func appendHeaders(dst []byte, own []store.Header) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(own)))
+	for _, h := range own {
+		dst = appendSized(appendFlag(appendSized(dst, []byte(h.Key)), h.Value == nil), h.Value)
+	}
+	return dst
+}
+
+func (u *unpacker) headers() (own []store.Header) {
+	for count := u.uvarint(); count > 0 && !u.failed; count-- {
+		key, null, value := u.sized(), u.flag(), u.sized()
+		if null {
+			value = nil
+		}
+		own = append(own, store.Header{Key: string(key), Value: value})
+	}
+	return own
 }

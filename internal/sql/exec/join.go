@@ -132,7 +132,11 @@ func (n *Join) openSide(ctx context.Context, r *run, side int, demanded *column.
 	if err != nil {
 		return nil, p.packing, err
 	}
-	return r.then(input, p.stage), p.packing, nil
+	crossing := exchange{row: packedChanges, hashed: true, headers: true}
+	if n.Method == StreamStream {
+		crossing.marks = everyRise{}
+	}
+	return r.cross(cutPoint{n, side}, r.then(input, p.stage), crossing), p.packing, nil
 }
 
 // sidePacker does the part of a join that needs no state.

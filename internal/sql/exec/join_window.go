@@ -133,7 +133,8 @@ func (m *windowMatcher) prepare(ctx context.Context, changes []change) error {
 
 // apply's place is a pairPlace, or empty while windows are being closed.
 func (m *windowMatcher) apply(ctx context.Context, c *change, from []byte) ([]byte, error) {
-	if c.isTick() {
+	// A split query has no ticks. Its changes without a row are marks of stream time.
+	if c.isTick() && m.run.cuts == nil {
 		m.followClock(c.time)
 		return m.closeWindows(ctx, c.turn)
 	}
@@ -141,7 +142,7 @@ func (m *windowMatcher) apply(ctx context.Context, c *change, from []byte) ([]by
 	m.current.Times[0], m.current.Origins[0] = c.time, c.origin
 	partitionTime := m.times[c.side].observe(&m.current, 0)
 	m.now = max(m.now, c.time)
-	if place, err := m.closeWindows(ctx, c.turn); place != nil || err != nil {
+	if place, err := m.closeWindows(ctx, c.turn); place != nil || err != nil || len(c.row) == 0 {
 		return place, err
 	}
 	if c.keyless {

@@ -232,11 +232,7 @@ func appendChange(dst []byte, c *change) []byte {
 	for _, number := range [...]int64{c.time, int64(c.turn), int64(c.origin.Input), int64(c.origin.Partition), int64(c.origin.Offset)} {
 		dst = binary.AppendVarint(dst, number)
 	}
-	dst = binary.AppendUvarint(dst, uint64(len(c.headers)))
-	for _, h := range c.headers {
-		dst = appendSized(appendFlag(appendSized(dst, []byte(h.Key)), h.Value == nil), h.Value)
-	}
-	return appendSized(appendSized(appendSized(dst, c.key), c.reference), c.row)
+	return appendSized(appendSized(appendSized(appendHeaders(dst, c.headers), c.key), c.reference), c.row)
 }
 
 func (u *unpacker) change() (c change) {
@@ -245,14 +241,7 @@ func (u *unpacker) change() (c change) {
 	}
 	c.keyless, c.time, c.turn = u.flag(), u.varint(), int32(u.varint())
 	c.origin = Origin{Input: int32(u.varint()), Partition: int32(u.varint()), Offset: store.Offset(u.varint())}
-	for count := u.uvarint(); count > 0 && !u.failed; count-- {
-		key, null, value := u.sized(), u.flag(), u.sized()
-		if null {
-			value = nil
-		}
-		c.headers = append(c.headers, store.Header{Key: string(key), Value: value})
-	}
-	c.key, c.reference, c.row = u.sized(), u.sized(), u.sized()
+	c.headers, c.key, c.reference, c.row = u.headers(), u.sized(), u.sized(), u.sized()
 	c.hash = hashKey(c.key)
 	return c
 }

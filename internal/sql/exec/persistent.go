@@ -31,6 +31,8 @@ type Pipeline struct {
 	root   operator
 	output *catalog.Relation
 	rows   *keptRows // Nil unless the output is a table.
+	sender *sender   // Takes the rows instead of the output, in all but a split query's last stage.
+	home   int       // The partition for records without a key.
 }
 
 // encodedRow is the type of the rows that reach the end of a pipeline.
@@ -39,6 +41,9 @@ var encodedRow = column.Struct(column.Field{Name: "KEY", Type: column.Bytes}, co
 // Pipeline opens the query on its state.
 func (q *Persistent) Pipeline(ctx context.Context, state store.State) (*Pipeline, error) {
 	r := &run{Env: q.Env, state: state, idleTimeout: q.IdleTimeout}
+	if err := q.prepareCuts(r); err != nil {
+		return nil, err
+	}
 	root, err := q.Root.open(ctx, r, Demand{})
 	if err != nil {
 		return nil, err
@@ -48,7 +53,11 @@ func (q *Persistent) Pipeline(ctx context.Context, state store.State) (*Pipeline
 		return nil, err
 	}
 	codec.ComputedKeys = r.rekeyed
-	p := &Pipeline{run: r, root: r.then(root, encodeStage(codec)), output: q.Output}
+	end := exchange{row: encodedRow, headers: true}
+	if q.Output.Kind == catalog.Table && q.Output.Window != nil {
+		end.suffix = record.WindowBytes(q.Output.Window)
+	}
+	p := &Pipeline{run: r, root: r.cross(cutPoint{}, r.then(root, encodeStage(codec)), end), output: q.Output}
 	if q.Output.Kind == catalog.Table {
 		p.rows, err = r.newKeptRows(ctx, q.Output)
 	}
@@ -87,12 +96,15 @@ func (p *Pipeline) Handle(batches []task.Batch) (task.Step, error) {
 	for i, s := range p.run.scans {
 		prepared[i] = s.prepare(batches[i], found)
 	}
-	headers := headersOf(batches)
+	return p.step(prepared, headersOf(batches), found), nil
+}
+
+func (p *Pipeline) step(prepared []Batch, headers headers, found *rejects) task.Step {
 	return func(ctx context.Context, tx *task.Tx) error {
 		p.run.headers = headers
 		p.run.tx, p.run.prepared, p.run.flushing, p.run.following = tx, prepared, false, false
 		return errors.Join(p.run.report(found), p.pass(ctx))
-	}, nil
+	}
 }
 
 // Flush emits and saves what operators have held back since the last commit.
@@ -111,20 +123,13 @@ func (p *Pipeline) pass(ctx context.Context) error {
 	if err := p.rows.expire(ctx); err != nil {
 		return err
 	}
-	err := p.root.pass(ctx, func(b Batch) error {
-		records := store.Records{Keys: b.Rows.Children[0], Values: b.Rows.Children[1], Times: b.Times, Headers: p.run.headers.of(b.Origins)}
-		for _, a := range store.Route(p.output.Topic, p.output.Partitions, records, nil) {
-			p.run.tx.Append(a, nil)
-		}
-		if p.rows != nil {
-			p.rows.keep(records)
-		}
-		return nil
-	})
-	if err != nil {
+	if err := p.root.pass(ctx, p.write); err != nil {
 		return err
 	}
 	if p.run.flushing {
+		if p.sender != nil {
+			p.sender.save()
+		}
 		if err := p.rows.save(ctx); err != nil {
 			return err
 		}
@@ -132,11 +137,28 @@ func (p *Pipeline) pass(ctx context.Context) error {
 	return p.run.report(&p.run.rejects)
 }
 
+func (p *Pipeline) write(b Batch) error {
+	if p.sender != nil {
+		return p.sender.send(b)
+	}
+	records := store.Records{Keys: b.Rows.Children[0], Values: b.Rows.Children[1], Times: b.Times, Headers: p.run.headers.of(b.Origins)}
+	for _, a := range store.RouteFrom(store.Partition{Topic: p.output.Topic, Index: p.home}, p.output.Partitions, records, nil) {
+		p.run.tx.Append(a, nil)
+	}
+	if p.rows != nil {
+		p.rows.keep(records)
+	}
+	return nil
+}
+
 // Open implements task.Job.
 func (q *Persistent) Open(ctx context.Context, state store.State) (task.Worker, error) {
 	p, err := q.Pipeline(ctx, state)
 	if err != nil {
 		return nil, err
+	}
+	if q.Split != nil {
+		return q.openPart(ctx, state, p)
 	}
 	place, err := task.LoadPlace(ctx, state)
 	if err != nil {

@@ -113,6 +113,10 @@ func (s *scanner) prepare(decoded task.Batch, found *rejects) Batch {
 		found.add(b, faults, leftOut)
 		b = b.without(faults)
 	}
+	return s.runStages(b, found)
+}
+
+func (s *scanner) runStages(b Batch, found *rejects) Batch {
 	for _, stage := range s.stages {
 		if b.Len() == 0 {
 			break

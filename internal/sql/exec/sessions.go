@@ -207,6 +207,9 @@ func (s *sessionizer) add(ctx context.Context, b Batch) error {
 		if s.clock != nil {
 			now = s.clock.observe(&b, i)
 		}
+		if b.isMark(i) {
+			continue
+		}
 		list := s.groups[group].list
 		from, to := s.near(list, time, s.clock.open())
 		if open := s.Window.firstOpen(now); time < open && (from == to || list[to-1].end < open) {

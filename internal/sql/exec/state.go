@@ -30,6 +30,9 @@ const (
 	spaceOpenRows    = 'O'
 	spaceJoinBacklog = 'J'
 	spaceJoinIdle    = 'I'
+
+	spaceSender   = 'o'
+	spaceReceiver = 'n'
 )
 
 // space is the part of a run's state that belongs to one operator. Its reads do

@@ -98,7 +98,8 @@ func (k *keptRows) save(ctx context.Context) error {
 // that task's last commit. Its rows are those of a Scan.
 type Stored struct {
 	Scan
-	Owner store.Owner
+	// Owners share the rows, as catalog.Query.Keepers says.
+	Owners []store.Owner
 	// Keys, if not nil, are rows with the table's declared columns, of which only
 	// the key columns are set. Rows with other keys need not be read.
 	Keys *column.Vector
@@ -122,15 +123,10 @@ func (n *Stored) open(ctx context.Context, r *run, d Demand) (operator, error) {
 		return nil, err
 	}
 	s.history = func(ctx context.Context, q *task.Queue, handle task.Handler) error {
-		view, err := r.Store.View(ctx, n.Owner)
-		if err != nil {
-			return err
-		}
-		defer view.Close()
-		for records, err := range storedRecords(ctx, (&run{state: view}).space(spaceRows), ranges) {
-			if err == nil {
-				err = q.Go(ctx, records.Size(), func() (task.Step, error) { return handle([]task.Batch{s.input.Decode(records)}) })
-			}
+		for i, owner := range n.Owners {
+			err := readStored(ctx, r.Store, owner, ranges[i], func(records store.Records) error {
+				return q.Go(ctx, records.Size(), func() (task.Step, error) { return handle([]task.Batch{s.input.Decode(records)}) })
+			})
 			if err != nil {
 				return err
 			}
@@ -140,16 +136,34 @@ func (n *Stored) open(ctx context.Context, r *run, d Demand) (operator, error) {
 	return s, nil
 }
 
-// ranges returns the parts of the state that may hold the wanted rows. They do
-// not overlap.
-func (n *Stored) ranges(ctx context.Context, r *run) ([]store.Range, error) {
-	all := []store.Range{{}}
+func readStored(ctx context.Context, s store.Store, owner store.Owner, ranges []store.Range, use func(store.Records) error) error {
+	if ranges == nil {
+		return nil
+	}
+	view, err := s.View(ctx, owner)
+	if err != nil {
+		return err
+	}
+	defer view.Close()
+	for records, err := range storedRecords(ctx, (&run{state: view}).space(spaceRows), ranges) {
+		if err == nil {
+			err = use(records)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ranges returns the parts of each owner's state that may hold the wanted rows.
+// They do not overlap.
+func (n *Stored) ranges(ctx context.Context, r *run) ([][]store.Range, error) {
+	all := slices.Repeat([][]store.Range{{{}}}, len(n.Owners))
 	if n.Keys == nil {
 		return all, nil
 	}
-	plain := *n.Relation
-	plain.Window = nil
-	codec, err := record.NewCodec(ctx, r.Formats, &plain)
+	codec, err := plainKeyCodec(ctx, r, n.Relation)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +171,18 @@ func (n *Stored) ranges(ctx context.Context, r *run) ([]store.Range, error) {
 	if faults != nil {
 		return all, nil
 	}
-	return keyRanges(keys, n.Relation.Window), nil
+	for owner := range all {
+		own := column.Where(keys.Len, func(i int) bool { return store.PartitionOf(keys.Bytes(i), len(all)) == owner })
+		all[owner] = keyRanges(keys.Gather(own), n.Relation.Window)
+	}
+	return all, nil
+}
+
+// plainKeyCodec encodes a relation's keys without their windows.
+func plainKeyCodec(ctx context.Context, r *run, relation *catalog.Relation) (*record.Codec, error) {
+	plain := *relation
+	plain.Window = nil
+	return record.NewCodec(ctx, r.Formats, &plain)
 }
 
 func keyRanges(keys *column.Vector, window *catalog.Window) (ranges []store.Range) {

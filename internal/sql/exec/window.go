@@ -132,6 +132,10 @@ func (w *Window) place(b Batch, clock *windowClock, found *rejects) Batch {
 	var hashes []int64
 	keys := column.New(column.Bytes, b.Len())
 	for i, time := range b.Times {
+		if b.isMark(i) {
+			clock.observe(&b, i)
+			continue
+		}
 		key, start := b.Rows.Children[0].Bytes(i), w.firstStart(time)
 		last := keyTime(key)
 		if clock != nil {
@@ -162,12 +166,14 @@ func (w *Window) withoutLate(b Batch, clock *windowClock, found *rejects) Batch 
 	if clock == nil {
 		return b
 	}
-	var faults []column.Fault
+	var faults, marks []column.Fault
 	for i, time := range b.Times {
-		if now := clock.observe(&b, i); time+w.Grace < now && w.closing(time) <= now {
+		if now := clock.observe(&b, i); b.isMark(i) {
+			marks = append(marks, column.Fault{Row: i})
+		} else if time+w.Grace < now && w.closing(time) <= now {
 			faults = append(faults, column.Fault{Row: i, Err: w.late(time, now)})
 		}
 	}
 	found.add(b, faults, leftOut)
-	return b.without(faults)
+	return b.without(append(faults, marks...))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/sql/exec"
 	"github.com/headwater-stream/headwater/internal/sql/expr"
 	"github.com/headwater-stream/headwater/internal/sql/syntax"
+	"github.com/headwater-stream/headwater/internal/store"
 )
 
 // joinTree is the FROM of a one-off query, before its conditions have their places.
@@ -171,15 +172,15 @@ func (b *builder) rows(s *source) (_ exec.Node, err error) {
 		return b.restrict(node, s.first, terms)
 	}
 	if maker := b.Catalog.Maker(r.Name); maker != nil && !r.Edited || r.IsSourceTable() {
-		owner := r.SourceOwner()
+		owners := []store.Owner{r.SourceOwner()}
 		if maker != nil {
-			owner = maker.Owner()
+			owners = maker.Keepers()
 		}
 		var conditions []syntax.Expr
 		for _, t := range terms {
 			conditions = append(conditions, t.Expr)
 		}
-		node = &exec.Stored{Scan: exec.Scan{Relation: r}, Owner: owner, Keys: b.soughtKeys(s.frame, r, and(conditions...))}
+		node = &exec.Stored{Scan: exec.Scan{Relation: r}, Owners: owners, Keys: b.soughtKeys(s.frame, r, and(conditions...))}
 		return b.restrict(node, s.first, terms)
 	}
 	keys := r.Indexes(catalog.RoleKey)

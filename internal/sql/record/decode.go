@@ -112,7 +112,7 @@ var errNoWindow = errors.New("key: it is too short to end in a window")
 
 // cutWindows moves the windows from the ends of keys to the batch's rows.
 func (c *Codec) cutWindows(b *task.Batch, keys *column.Vector) *column.Vector {
-	n, size := b.Len(), windowBytes(c.Relation.Window)
+	n, size := b.Len(), WindowBytes(c.Relation.Window)
 	plain, starts, ends := column.New(column.Bytes, n), column.New(column.BigInt, n), column.New(column.BigInt, n)
 	for i := range n {
 		if keys == nil || len(keys.Bytes(i)) < size {
@@ -134,9 +134,9 @@ func (c *Codec) cutWindows(b *task.Batch, keys *column.Vector) *column.Vector {
 	return plain
 }
 
-// windowBytes is the length of what Kafka Streams adds to a windowed key: the
+// WindowBytes is the length of what Kafka Streams adds to a windowed key: the
 // window's start, and before that its end if it is a session.
-func windowBytes(w *catalog.Window) int {
+func WindowBytes(w *catalog.Window) int {
 	if w.SizeMillis == 0 {
 		return 16
 	}
@@ -146,7 +146,7 @@ func windowBytes(w *catalog.Window) int {
 // WindowMark returns the end of the session that a key ends in, or else the start
 // of its window.
 func WindowMark(key []byte, w *catalog.Window) int64 {
-	return int64(binary.BigEndian.Uint64(key[len(key)-windowBytes(w):]))
+	return int64(binary.BigEndian.Uint64(key[len(key)-WindowBytes(w):]))
 }
 
 func sourceColumn(records store.Records) *column.Vector {

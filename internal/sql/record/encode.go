@@ -109,14 +109,14 @@ func (p part) of(rows *column.Vector) *column.Vector {
 
 func withWindows(keys, starts, ends *column.Vector, w *catalog.Window) *column.Vector {
 	out := column.New(column.Bytes, keys.Len)
-	out.Data = make([]byte, 0, len(keys.Data)+keys.Len*windowBytes(w))
+	out.Data = make([]byte, 0, len(keys.Data)+keys.Len*WindowBytes(w))
 	for i := range keys.Len {
 		if keys.IsNull(i) {
 			out.AppendNull()
 			continue
 		}
 		out.Data = append(out.Data, keys.Bytes(i)...)
-		if windowBytes(w) == 16 {
+		if WindowBytes(w) == 16 {
 			out.Data = binary.BigEndian.AppendUint64(out.Data, uint64(ends.Ints[i]))
 		}
 		out.Data = binary.BigEndian.AppendUint64(out.Data, uint64(starts.Ints[i]))

@@ -72,6 +72,7 @@ func TestAggregates(t *testing.T) {
 		oneOff: "SELECT g, COLLECT_LIST(v), LATEST_BY_OFFSET(v), EARLIEST_BY_OFFSET(k) FROM a WHERE g IS NOT NULL GROUP BY g;",
 	}, {
 		name:   "global",
+		whole:  true,
 		sql:    "CREATE TABLE result AS SELECT COUNT(*), COUNT(DISTINCT v) FILTER (WHERE v > 0) FROM a;",
 		oneOff: "SELECT COUNT(*), COUNT(DISTINCT v) FILTER (WHERE v > 0) FROM a;",
 		model: func(events []event) []string {

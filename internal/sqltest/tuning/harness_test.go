@@ -11,10 +11,12 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/engine"
@@ -39,6 +41,8 @@ type scenario struct {
 	model func([]event) []string
 	// oneOff, if set, is a SELECT that must give those rows too, with any cache.
 	oneOff string
+	// whole says that RESULT's query stays one task, even where queries are spread.
+	whole bool
 }
 
 // row spells values as a row of results. NULL is nil.
@@ -48,6 +52,9 @@ func row(values ...any) string { return strings.TrimSpace(fmt.Sprintln(values...
 type tuning struct {
 	batch, cacheBytes, commitBytes int
 	crashOneIn                     int // Of the commits. Zero for none.
+	spread                         bool
+	// open, if set, gives an empty store in place of one in memory.
+	open func(*testing.T) store.Store
 }
 
 var tunings = []tuning{
@@ -58,16 +65,29 @@ var tunings = []tuning{
 	{batch: 12, cacheBytes: 3000, commitBytes: 5000, crashOneIn: 3},
 }
 
+// spreadTunings split queries into parts.
+var spreadTunings = []tuning{
+	{spread: true, batch: 1 << 20, cacheBytes: 64 << 20, commitBytes: 24 << 20},
+	{spread: true, batch: 9, cacheBytes: 1, commitBytes: 1, crashOneIn: 6},
+	{spread: true, batch: 25, cacheBytes: 9000, commitBytes: 3000, crashOneIn: 3},
+}
+
 // outcome is what a run leaves behind, each part sorted.
 type outcome struct {
 	rows    []string
-	topic   []string // A stream's records, or the last of each of a table's keys.
+	topic   []string // A stream's records, numbered by key, or the last of each of a table's keys.
 	rejects []string
+	totals  []string // From status.
 }
 
 func check(t *testing.T, scenarios []scenario) {
+	checkWith(t, scenarios, *roundsFlag, slices.Concat(tunings, spreadTunings))
+}
+
+// checkWith compares each tuning's outcome with that of the first.
+func checkWith(t *testing.T, scenarios []scenario, rounds uint64, tunings []tuning) {
 	for _, s := range scenarios {
-		for seed := *seedFlag; seed < *seedFlag+*roundsFlag; seed++ {
+		for seed := *seedFlag; seed < *seedFlag+rounds; seed++ {
 			t.Run(fmt.Sprintf("%s/seed=%d", s.name, seed), func(t *testing.T) {
 				t.Parallel()
 				var first outcome
@@ -81,6 +101,10 @@ func check(t *testing.T, scenarios []scenario) {
 					same(t, fmt.Sprintf("rows with %+v", tune), got.rows, first.rows)
 					same(t, fmt.Sprintf("records with %+v", tune), got.topic, first.topic)
 					same(t, fmt.Sprintf("rejects with %+v", tune), got.rejects, first.rejects)
+					same(t, fmt.Sprintf("totals with %+v", tune), got.totals, first.totals)
+					if tune.spread && s.whole {
+						break
+					}
 				}
 			})
 		}
@@ -114,13 +138,22 @@ type world struct {
 	tuning tuning
 }
 
-func newWorld(t *testing.T, seed uint64, tune tuning) (w *world, done func()) {
-	disk, err := embedded.Open("data", embedded.Options{FS: vfs.NewMem(), MemTableBytes: 1 << 20})
+func inMemory(t *testing.T) store.Store {
+	s, err := embedded.Open("data", embedded.Options{FS: vfs.NewMem(), MemTableBytes: 1 << 20})
 	must(t, err)
+	return s
+}
+
+func newWorld(t *testing.T, seed uint64, tune tuning) (w *world, done func()) {
+	if tune.open == nil {
+		tune.open = inMemory
+	}
+	disk := tune.open(t)
 	w = &world{t: t, tuning: tune, store: &unsteadyStore{Store: disk, tuning: tune, seed: seed}}
 	scratches := 0
+	var err error
 	w.Engine, err = engine.Open(t.Context(), disk, engine.Options{
-		Logger: slog.New(slog.DiscardHandler), CacheBytes: tune.cacheBytes,
+		Logger: slog.New(slog.DiscardHandler), CacheBytes: tune.cacheBytes, Spread: tune.spread,
 		Scratch: func(ctx context.Context) (store.Lease, error) {
 			scratches++
 			return disk.Claim(ctx, store.Owner{Task: fmt.Sprint("scratch/", scratches)})
@@ -137,12 +170,16 @@ func (s scenario) run(t *testing.T, seed uint64, tune tuning) outcome {
 	w, done := newWorld(t, seed, tune)
 	defer done()
 	w.ask(definitions + s.sql)
+	if split := w.Catalog().Maker("RESULT").Stages != nil; split != (tune.spread && !s.whole) {
+		t.Fatalf("with %+v, the plan is %q", tune, w.ask("EXPLAIN result;"))
+	}
 	events := w.fill(seed)
 	for _, q := range w.Catalog().QueryList() {
 		w.catchUp(q)
 	}
 	got := outcome{
-		rows: w.ask("SELECT * FROM result;"), topic: w.records(w.Catalog().Relations["RESULT"]),
+		totals: w.totals(),
+		rows:   w.ask("SELECT * FROM result;"), topic: w.records(w.Catalog().Relations["RESULT"]),
 		rejects: w.ask("SELECT task, `POSITION`, reason FROM rejects;"),
 	}
 	if s.model != nil {
@@ -179,21 +216,53 @@ func (w *world) fill(seed uint64) []event {
 	return merge(append(tables, streams...))
 }
 
-// catchUp runs a query on the task loop, anew after each crash, to the end of its input.
+// totals returns what status counts of each query, except how often a table's rows
+// changed, which depends on the commits.
+func (w *world) totals() (lines []string) {
+	all, err := w.Status(w.t.Context())
+	must(w.t, err)
+	for _, s := range all {
+		if s.Lag != 0 {
+			w.t.Fatalf("%s has caught up, and has a lag of %d", s.Name, s.Lag)
+		}
+		if w.Catalog().Relations[s.Name].Kind == catalog.Table {
+			s.Output = store.Tally{}
+		}
+		lines = append(lines, fmt.Sprintf("%s %+v %+v %d", s.Name, s.Counters, s.Output, s.Rejects))
+	}
+	return lines
+}
+
+// catchUp runs a query to the end of its input. Its parts first run all at once, and
+// then those that take others' rows finish in order.
 func (w *world) catchUp(q *catalog.Query) {
+	var parts errgroup.Group
+	for _, part := range slices.Backward(q.Parts()) {
+		parts.Go(func() error { return w.runPart(q, part) })
+	}
+	must(w.t, parts.Wait())
+	for _, part := range q.Parts() {
+		if part.Stage >= len(q.Inputs) {
+			must(w.t, w.runPart(q, part))
+		}
+	}
+}
+
+// runPart runs a part on the task loop, anew after each crash, until it has caught up.
+func (w *world) runPart(q *catalog.Query, part catalog.Part) error {
 	for {
-		job, err := w.Job(q)
-		must(w.t, err)
+		job, err := w.PartJob(q, part)
+		if err != nil {
+			return err
+		}
 		job.Store = w.store
 		running, caughtUp := task.Start(task.Config{
-			Name: q.Name(), Owner: q.Owner(), Job: job, Store: w.store, Hub: job.Hub,
+			Name: q.Name(), Owner: part.Owner, Job: job, Store: w.store, Hub: job.Hub,
 			Logger: slog.New(slog.DiscardHandler), Linger: time.Hour, CommitBytes: w.tuning.commitBytes,
 		})
 		err = caughtUp(w.t.Context())
-		running.Stop()
-		if !errors.Is(err, errCrash) {
-			must(w.t, err)
-			return
+		if running.Stop(); !errors.Is(err, errCrash) {
+			return err
 		}
 	}
 }
@@ -232,7 +301,7 @@ func value(v *column.Vector, i int) any {
 func (w *world) records(r *catalog.Relation) []string {
 	bounds, err := w.store.Bounds(w.t.Context(), r.Topic)
 	must(w.t, err)
-	kept := map[string]string{}
+	kept, earlier := map[string]string{}, map[string]int{}
 	for p, span := range bounds {
 		for block, err := range w.store.Store.Read(w.t.Context(), store.Partition{Topic: r.Topic, Index: p}, span) {
 			must(w.t, err)
@@ -246,6 +315,13 @@ func (w *world) records(r *catalog.Relation) []string {
 				text := fmt.Sprintf("%q=%s", key, records.Values.Text(i))
 				switch {
 				case r.Kind == catalog.Stream:
+					if records.Headers != nil && len(records.Headers[i]) > 0 {
+						text += fmt.Sprintf(" with %q", records.Headers[i])
+					}
+					if key != "" {
+						text += fmt.Sprintf(" in partition %d after %d of its key", p, earlier[key])
+						earlier[key]++
+					}
 					kept[fmt.Sprint(p, records.Offsets[i])] = fmt.Sprint(text, " at ", records.Times[i])
 				case records.Values.IsNull(i):
 					delete(kept, key)
@@ -263,7 +339,7 @@ type unsteadyStore struct {
 	store.Store
 	tuning tuning
 	seed   uint64
-	claims uint64
+	claims atomic.Uint64
 }
 
 func (s *unsteadyStore) Read(ctx context.Context, p store.Partition, span store.Span) iter.Seq2[store.Block, error] {
@@ -282,8 +358,7 @@ func (s *unsteadyStore) Read(ctx context.Context, p store.Partition, span store.
 
 func (s *unsteadyStore) Claim(ctx context.Context, o store.Owner) (store.Lease, error) {
 	lease, err := s.Store.Claim(ctx, o)
-	s.claims++
-	return &unsteadyLease{Lease: lease, crashOneIn: s.tuning.crashOneIn, random: rand.New(rand.NewPCG(s.seed, s.claims))}, err
+	return &unsteadyLease{Lease: lease, crashOneIn: s.tuning.crashOneIn, random: rand.New(rand.NewPCG(s.seed, s.claims.Add(1)))}, err
 }
 
 var errCrash = task.Permanent(errors.New("simulated crash"))

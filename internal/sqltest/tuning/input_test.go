@@ -88,7 +88,10 @@ func encode(events []event) store.Records {
 	records := store.Records{Keys: column.New(column.Bytes, 0), Values: column.New(column.Bytes, 0)}
 	for _, e := range events {
 		records.Keys.AppendText(e.K)
-		records.Times = append(records.Times, e.Time)
+		records.Times, records.Headers = append(records.Times, e.Time), append(records.Headers, nil)
+		if e.V%4 == 0 {
+			records.Headers[records.Len()-1] = []store.Header{{Key: "trace", Value: fmt.Append(nil, e.Topic, e.Time)}}
+		}
 		switch {
 		case e.Deleted:
 			records.Values.AppendNull()

@@ -129,8 +129,9 @@ func TestTableJoins(t *testing.T) {
 	}
 	for _, kind := range joinKinds[:2] {
 		scenarios = append(scenarios, scenario{
-			name: kind.name + " by a foreign key",
-			sql:  fmt.Sprintf("CREATE TABLE result AS SELECT ta.k, ta.v, tb.v FROM ta %s JOIN tb ON ta.g = tb.k;", kind.name),
+			name:  kind.name + " by a foreign key",
+			whole: true,
+			sql:   fmt.Sprintf("CREATE TABLE result AS SELECT ta.k, ta.v, tb.v FROM ta %s JOIN tb ON ta.g = tb.k;", kind.name),
 			model: final(func(ta, tb map[string]*event) (rows []string) {
 				for k, a := range ta {
 					if tb[a.G] != nil || kind.left {
@@ -142,7 +143,8 @@ func TestTableJoins(t *testing.T) {
 		})
 	}
 	check(t, append(scenarios, scenario{
-		name: "aggregate of a foreign key and a primary key",
+		name:  "aggregate of a foreign key and a primary key",
+		whole: true,
 		sql: `CREATE TABLE tc (k STRING PRIMARY KEY, v BIGINT) WITH (kafka_topic = 'ta', value_format = 'JSON');
 			CREATE TABLE result AS SELECT COALESCE(tb.g, 'none'), COUNT(*), SUM(tc.v) FROM ta LEFT JOIN tb ON ta.g = tb.k JOIN tc ON ta.k = tc.k
 			WHERE ta.v <> 7 GROUP BY COALESCE(tb.g, 'none') HAVING COUNT(*) > 0;`,
@@ -192,8 +194,9 @@ func TestStreamTableJoins(t *testing.T) {
 		})
 	}
 	check(t, append(scenarios, scenario{
-		name: "two tables",
-		sql:  "CREATE STREAM result AS SELECT ta.g, a.v, tb.v FROM a JOIN ta ON a.k = ta.k LEFT JOIN tb ON ta.g = tb.k;",
+		name:  "two tables",
+		whole: true,
+		sql:   "CREATE STREAM result AS SELECT ta.g, a.v, tb.v FROM a JOIN ta ON a.k = ta.k LEFT JOIN tb ON ta.g = tb.k;",
 		model: enriched(func(a event, ta, tb map[string]*event) string {
 			if ta[a.K] == nil {
 				return ""
@@ -273,12 +276,14 @@ func TestStreamStreamJoins(t *testing.T) {
 			return rows
 		},
 	}, scenario{
-		name: "three streams",
+		name:  "three streams",
+		whole: true,
 		sql: `CREATE STREAM c (k STRING KEY, v BIGINT) WITH (kafka_topic = 'c', value_format = 'JSON', partitions = 3);
 			CREATE STREAM result AS SELECT ROWKEY, a.v, b.v, c.v FROM a LEFT JOIN b WITHIN 10 MILLISECONDS GRACE PERIOD 20 MILLISECONDS ON a.k = b.k
 			FULL JOIN c WITHIN 15 MILLISECONDS GRACE PERIOD 50 MILLISECONDS ON a.g = c.k;`,
 	}, scenario{
-		name: "then windows",
+		name:  "then windows",
+		whole: true,
 		sql: `CREATE TABLE result AS SELECT a.k, COUNT(*), SUM(b.v) FROM a LEFT JOIN b WITHIN 25 MILLISECONDS GRACE PERIOD 10 MILLISECONDS ON a.k = b.k
 			WINDOW TUMBLING (SIZE 100 MILLISECONDS, GRACE PERIOD 40 MILLISECONDS) GROUP BY a.k EMIT FINAL;`,
 	}))

@@ -14,6 +14,7 @@ func TestLag(t *testing.T) {
 	const lags = "SELECT k, v, LAG(v) OVER (PARTITION BY g) AS p, LAG(v, 3, -v) OVER (PARTITION BY g) AS q, 1 + LAG(v, 2, 0) OVER () AS r FROM a WHERE v <> 7;"
 	check(t, []scenario{{
 		name:   "offsets and defaults",
+		whole:  true,
 		sql:    "CREATE STREAM result AS " + lags,
 		oneOff: lags,
 		model: func(events []event) (rows []string) {

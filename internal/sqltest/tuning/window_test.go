@@ -56,7 +56,7 @@ func (w windowing) scenario(name string) scenario {
 		emit = "FINAL"
 	}
 	window, rest := w.clauses()
-	s := scenario{name: name, model: w.rows, sql: fmt.Sprintf("CREATE TABLE result AS SELECT %s%s FROM a %s %s EMIT %s;", key, totals, window, rest, emit)}
+	s := scenario{name: name, whole: w.global, model: w.rows, sql: fmt.Sprintf("CREATE TABLE result AS SELECT %s%s FROM a %s %s EMIT %s;", key, totals, window, rest, emit)}
 	if w.grace == forever {
 		s.oneOff = fmt.Sprintf("SELECT %sWINDOWSTART, WINDOWEND, %s FROM a %s %s;", key, totals, window, rest)
 	}
@@ -138,7 +138,7 @@ func TestWindows(t *testing.T) {
 		}
 	}
 	scenarios = append(scenarios,
-		scenario{name: "windows of a join", sql: `CREATE TABLE result AS
+		scenario{name: "windows of a join", whole: true, sql: `CREATE TABLE result AS
 			SELECT a.k, COUNT(*), COUNT(DISTINCT b.v) FROM a LEFT JOIN b WITHIN 30 MILLISECONDS GRACE PERIOD 20 MILLISECONDS ON a.k = b.k
 			WINDOW HOPPING (SIZE 200 MILLISECONDS, ADVANCE BY 100 MILLISECONDS, GRACE PERIOD 60 MILLISECONDS) GROUP BY a.k EMIT FINAL;`},
 		scenario{name: "sums of doubles in sessions", sql: `CREATE TABLE result AS

@@ -1,0 +1,39 @@
+package tuning
+
+import "testing"
+
+const (
+	// narrow is A in one partition.
+	narrow = "CREATE STREAM narrow WITH (partitions = 1) AS SELECT * FROM a;"
+	// wide is TA in five partitions, with its keys in another format.
+	wide = "CREATE TABLE wide WITH (partitions = 5, key_format = 'JSON') AS SELECT * FROM ta;"
+)
+
+// spreadScenarios have each way in which a query can be split.
+var spreadScenarios = []scenario{
+	{name: "the same key", sql: "CREATE STREAM result AS SELECT k, 100 / v AS q, ROWTIME AS t, ROWPARTITION AS p, ROWOFFSET AS o FROM a WHERE v < 20;"},
+	{name: "no key", sql: "CREATE STREAM result AS SELECT g, v FROM a PARTITION BY NULL;"},
+	{name: "no key in one partition", sql: "CREATE STREAM result WITH (partitions = 1) AS SELECT g, v FROM a PARTITION BY NULL;"},
+	{name: "another key", sql: "CREATE STREAM result WITH (partitions = 4) AS SELECT g, k, v FROM a WHERE v % 3 <> 0 PARTITION BY g;"},
+	{name: "combined", sql: "CREATE TABLE result AS SELECT g, COUNT(*), SUM(v) FILTER (WHERE v > 3), AVG(v), MIN(k), MAX(v * 0.5E0) FROM a GROUP BY g;"},
+	{name: "combined into one row", sql: "CREATE TABLE result AS SELECT COUNT(*), SUM(v) FROM ta;"},
+	{name: "combined, with a key of two columns", sql: `CREATE TABLE result WITH (key_format = 'AVRO', partitions = 7) AS
+		SELECT g, v % 2 AS odd, COUNT(*), SUM(v) FROM ta GROUP BY g, v % 2 HAVING COUNT(*) > 0;`},
+	{name: "a table's changes in order", sql: "CREATE TABLE result AS SELECT g, COLLECT_LIST(v), SUM(v * 0.1E0) FROM ta GROUP BY g;"},
+	{name: "windows of one partition", sql: narrow + `CREATE TABLE result WITH (partitions = 4) AS SELECT g, COLLECT_LIST(v)
+		FROM narrow WINDOW TUMBLING (SIZE 50 MILLISECONDS, GRACE PERIOD 30 MILLISECONDS) GROUP BY g EMIT FINAL;`},
+	{name: "a table of other partitions", sql: wide + `CREATE STREAM result AS
+		SELECT a.g, a.ROWOFFSET AS o, a.ROWPARTITION AS p, wide.v, wide.ROWTIME AS t FROM a LEFT JOIN wide ON a.g = wide.k;`},
+	{name: "joins on one key", sql: "CREATE STREAM result AS SELECT a.g, a.v, ta.v / tb.v AS q FROM a JOIN ta ON a.g = ta.k LEFT JOIN tb ON ta.k = tb.k;"},
+	{name: "three tables", sql: wide + "CREATE TABLE result AS SELECT ta.k, ta.v, tb.v, wide.g FROM ta LEFT JOIN tb ON ta.k = tb.k JOIN wide ON ta.k = wide.k WHERE wide.v > -5;"},
+	{name: "an outer join of streams", sql: `CREATE STREAM result AS SELECT ROWKEY, a.v, b.v FROM a
+		FULL JOIN b WITHIN 20 MILLISECONDS GRACE PERIOD 10 MILLISECONDS ON a.g = b.k;`},
+	{name: "totals of a join", sql: "CREATE TABLE result AS SELECT ta.g, COUNT(*), SUM(a.v), COUNT(DISTINCT a.k) FROM a JOIN ta ON a.g = ta.k GROUP BY ta.g;"},
+	{name: "totals of joined tables", sql: "CREATE TABLE result AS SELECT ta.g, COUNT(*), SUM(tb.v) FROM ta JOIN tb ON ta.k = tb.k GROUP BY ta.g;"},
+	{name: "windows of a repartitioned stream", sql: `CREATE STREAM byg AS SELECT g, v FROM a PARTITION BY g;
+		CREATE TABLE result AS SELECT g, COUNT(*) FROM byg WINDOW TUMBLING (SIZE 40 MILLISECONDS, GRACE PERIOD 20 MILLISECONDS) GROUP BY g;`},
+}
+
+func TestSpread(t *testing.T) {
+	checkWith(t, spreadScenarios, *roundsFlag, append(tunings[:1:1], spreadTunings...))
+}
