@@ -69,6 +69,9 @@ type Store interface {
 	DeleteTopic(ctx context.Context, name string) error
 	// Topics lists the topics by name.
 	Topics(ctx context.Context) ([]Topic, error)
+	// Incarnation returns a text that tells a topic from every other, in any store, that
+	// has had its name. On Kafka that is the topic's id.
+	Incarnation(ctx context.Context, topic string) (string, error)
 	// Bounds returns the durable offsets of each of a topic's partitions. It is
 	// cheap enough to call for every batch.
 	Bounds(ctx context.Context, topic string) ([]Span, error)

@@ -13,6 +13,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/store/embedded/disk"
 	"github.com/headwater-stream/headwater/internal/store/embedded/ids"
 	"github.com/headwater-stream/headwater/internal/store/embedded/segment"
+	"github.com/zeebo/xxh3"
 )
 
 // topicRecord is a topic as Pebble holds it. Its files go by its id, which is
@@ -293,4 +294,13 @@ func (t *topic) closeIDs(reason error) {
 		t.ids.Close(reason)
 	}
 	t.ids, t.idsClosed = nil, reason
+}
+
+// Incarnation implements store.Store.
+func (s *Store) Incarnation(ctx context.Context, name string) (string, error) {
+	_, t, err := s.topic(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%d-%016x", t.ID, xxh3.HashSeed(nil, t.Salt)), nil
 }

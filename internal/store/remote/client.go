@@ -170,3 +170,7 @@ func (c *client) Join(ctx context.Context, group string) iter.Seq2[store.Members
 func (c *client) Members(ctx context.Context, group string) ([]string, error) {
 	return query[[]string](ctx, c, callMembers, group)
 }
+
+func (c *client) Incarnation(ctx context.Context, topic string) (string, error) {
+	return query[string](ctx, c, callIncarnation, topic)
+}

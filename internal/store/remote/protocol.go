@@ -20,6 +20,7 @@ const (
 	callCreateTopic = "store.createTopic"
 	callDeleteTopic = "store.deleteTopic"
 	callTopics      = "store.topics"
+	callIncarnation = "store.incarnation"
 	callBounds      = "store.bounds"
 	callRead        = "store.read"
 	callOffsetAt    = "store.offsetAt"

@@ -22,6 +22,7 @@ func Serve(server *socket.Server, st store.Store) {
 	handleAction(server, callDropState, st.DropState)
 	handleAction(server, callWait, st.Wait)
 	handleQuery(server, callBounds, st.Bounds)
+	handleQuery(server, callIncarnation, st.Incarnation)
 	handleQuery(server, callTopics, func(ctx context.Context, _ none) ([]store.Topic, error) { return st.Topics(ctx) })
 	handleQuery(server, callOffsetAt, func(ctx context.Context, r offsetRequest) (store.Offset, error) {
 		return st.OffsetAt(ctx, r.Partition, r.UnixMilli)

@@ -9,6 +9,23 @@ import (
 )
 
 var topicTests = []test{
+	{"ATopicMadeAgainIsAnotherIncarnation", func(f *fixture) {
+		incarnation := func() string {
+			text, err := f.store.Incarnation(f.ctx, "t")
+			f.ok(err)
+			return text
+		}
+		f.create("t", 1)
+		first := incarnation()
+		f.reopen()
+		f.equal("the incarnation after reopening", incarnation(), first)
+		f.ok(f.store.DeleteTopic(f.ctx, "t"))
+		_, err := f.store.Incarnation(f.ctx, "t")
+		f.fails("the incarnation of a deleted topic", err, store.ErrNoTopic)
+		f.create("t", 1)
+		f.equal("whether it is the same", incarnation() == first, false)
+	}},
+
 	{"TopicsAreListedByName", func(f *fixture) {
 		want := []store.Topic{
 			{Name: "Orders", Partitions: 2}, {Name: "a.b-c_9", Partitions: 1, Compact: true},
