@@ -19,6 +19,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/headwater-stream/headwater/internal/amazon"
 	"github.com/headwater-stream/headwater/internal/source"
 	"github.com/headwater-stream/headwater/internal/task"
 )
@@ -33,12 +34,16 @@ var _ source.Bucket = connector{}
 func (connector) Schemes() []string { return []string{"s3"} }
 
 func (connector) Open(ctx context.Context, at source.BucketAddress) (source.Objects, error) {
-	options, err := optionsFor(ctx, at)
+	account, err := amazon.Find(ctx, at.Settings, at.Env)
 	if err != nil {
 		return nil, err
 	}
+	// Without credentials, the bucket may still be public.
+	options := s3.Options{HTTPClient: at.Client, Region: account.Region, Credentials: account.Credentials, BaseEndpoint: account.Endpoint("S3", at.Settings["endpoint"])}
+	// Few other stores have a host name for each bucket.
+	options.UsePathStyle = options.BaseEndpoint != nil
 	b := &bucket{name: &at.Name, regionGiven: options.Region != "", anonymous: options.Credentials == nil}
-	options.Region = cmp.Or(options.Region, defaultRegion)
+	options.Region = cmp.Or(options.Region, amazon.DefaultRegion) // It tells the region of any other bucket.
 	b.client.Store(s3.New(options))
 	return b, nil
 }

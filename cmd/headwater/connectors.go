@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/headwater-stream/headwater"
 	"github.com/headwater-stream/headwater/azblob"
+	"github.com/headwater-stream/headwater/kinesis"
 	"github.com/headwater-stream/headwater/mysql"
 	"github.com/headwater-stream/headwater/postgres"
 	"github.com/headwater-stream/headwater/s3"
@@ -13,6 +14,7 @@ import (
 func connectors() []headwater.Connector {
 	return []headwater.Connector{
 		azblob.Connector(),
+		kinesis.Connector(),
 		mysql.Connector(),
 		postgres.Connector(),
 		s3.Connector(),

@@ -45,7 +45,7 @@ func (j sourceJob) Open(ctx context.Context, state store.State) (task.Worker, er
 	}
 	newJob := func(target source.Target) task.Job { return source.NewJob(config, e.sources, target) }
 	if r.Kind == catalog.Table {
-		return in.openTable(ctx, state, target, newJob)
+		return in.openTable(ctx, state, target, config.OnlyChanges(), newJob)
 	}
 	return newJob(target).Open(ctx, state)
 }
@@ -93,9 +93,15 @@ func failing(err error) task.Step {
 
 // prepare gives a batch its keys and times.
 func (in *ingest) prepare(b source.Batch) (store.Records, *task.Decoded, error) {
-	decoded := in.codec.Adopt(b.Rows, b.Faults, slices.Repeat([]int64{time.Now().UnixMilli()}, b.Values.Len))
+	if b.Times == nil {
+		b.Times = slices.Repeat([]int64{time.Now().UnixMilli()}, b.Values.Len)
+	}
+	decoded := in.codec.Adopt(b.Rows, b.Faults, b.Times)
 	// A key that cannot be written is NULL. Readers take the key columns from the value.
 	keys, _ := in.codec.EncodeKeys(decoded.Rows)
+	if b.Keys != nil && len(in.codec.Relation.Indexes(catalog.RoleKey)) == 0 {
+		keys = b.Keys
+	}
 	in.checked.Do(func() { warnOfSlips(in.logger, b.Rows, b.Values) })
 	return store.Records{Keys: keys, Values: b.Values, Times: decoded.Times, Sources: store.Sources{{Name: b.Source}}}, decoded, checkEpoch(in.codec.Relation, decoded.Times)
 }

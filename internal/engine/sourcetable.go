@@ -24,10 +24,10 @@ type tableIngest struct {
 }
 
 // openTable opens the job that newJob makes for a target, as that of a source table.
-func (in *ingest) openTable(ctx context.Context, state store.State, target source.Target, newJob func(source.Target) task.Job) (_ task.Worker, err error) {
+func (in *ingest) openTable(ctx context.Context, state store.State, target source.Target, onlyChanges bool, newJob func(source.Target) task.Job) (_ task.Worker, err error) {
 	r, t := in.codec.Relation, &tableIngest{ingest: in}
 	t.table, err = table.Open(ctx, state, table.Config{
-		Key: tableKey(r), Incremental: property(r.Source, "cursor") != "" || target.Parent != nil, Logger: in.logger,
+		Key: tableKey(r), Incremental: onlyChanges || property(r.Source, "cursor") != "" || target.Parent != nil, Logger: in.logger,
 		Store: func(tx *task.Tx, changes store.Records) { t.store(tx, changes, nil) },
 	})
 	if err != nil {

@@ -30,7 +30,10 @@ func plain(name string) string {
 
 // choose settles the kind of source, and the properties that the sample shows.
 func (p *proposal) choose() {
-	id := p.idColumn()
+	id := -1
+	if !p.sample.Identified {
+		id = p.idColumn()
+	}
 	changing := slices.IndexFunc(p.sample.Columns, func(f column.Field) bool {
 		return updateNames.MatchString(plain(f.Name)) || statusNames.MatchString(plain(f.Name)) && f.Type.Kind == column.KindString
 	})

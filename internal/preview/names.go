@@ -23,6 +23,9 @@ var (
 // telling part of its path.
 func nameOf(uri, query string) string {
 	parts := strings.FieldsFunc(unnaming.ReplaceAllString(source.Properties.Mask("uri", uri), ""), func(r rune) bool { return r == '/' || r == '\\' })
+	if scheme, stream, _ := strings.Cut(uri, "://"); strings.EqualFold(scheme, "kinesis") && len(parts) == 0 {
+		parts = []string{unnaming.ReplaceAllString(stream, "")}
+	}
 	if match := queriedTable.FindStringSubmatch(query); match != nil {
 		parts = append(parts, match[1])
 	}

@@ -42,7 +42,7 @@ var bucketSettings = []bucketSetting{
 
 var bucketProperties = func() (specs Specs) {
 	for _, s := range bucketSettings {
-		specs = append(specs, Spec{Name: s.name, Help: s.help, Secret: s.secret, only: fromBucket, sent: true, keepsPlace: true, set: (*Config).setBucketSetting})
+		specs = append(specs, Spec{Name: s.name, Help: s.help, Secret: s.secret, only: fromBucket | fromKinesis, sent: true, keepsPlace: true, set: (*Config).setBucketSetting})
 		if s.name == "endpoint" {
 			specs[len(specs)-1].embeds = replaceCredentials
 		}

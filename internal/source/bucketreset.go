@@ -11,6 +11,9 @@ import (
 // Reset is the package's Reset for every source, also those that take a connector
 // to find their latest place.
 func (s *Shared) Reset(ctx context.Context, cfg *Config, state store.State, to string) (changes store.Changes, err error) {
+	if cfg.transport == fromKinesis {
+		return s.resetKinesis(ctx, cfg, state, to)
+	}
 	if cfg.transport != fromBucket {
 		return Reset(ctx, cfg, state, to)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/format/json"
+	"github.com/headwater-stream/headwater/internal/shard"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/suggest"
 )
@@ -41,6 +42,7 @@ type Config struct {
 	poll        time.Duration // Zero means the transport's default.
 	never       bool
 	newestFirst bool
+	start       shard.Start
 
 	secrets secrets
 	// settings lists what a saved place depends on, without credentials.
@@ -159,6 +161,8 @@ func (c *Config) check(props []Property) (name string, err error) {
 		return c.checkHTTP()
 	case c.transport == fromBucket:
 		return c.checkBucket()
+	case c.transport == fromKinesis:
+		return c.checkKinesis()
 	case c.transport == fromDatabase:
 		return c.checkDatabase()
 	case c.newestFirst:
@@ -198,10 +202,12 @@ func (c *Config) setURI(_, value string) error {
 		return c.setURL(value)
 	case "s3", "azblob":
 		return c.setBucket(strings.ToLower(match[1]), value[len(match[0]):])
+	case "kinesis":
+		return c.setKinesis(value[len(match[0]):])
 	case "file":
 		return c.setFiles(value[len(match[0]):])
 	}
-	return fmt.Errorf("%s is not supported: give an http:// or https:// URL, an s3:// or azblob:// uri, that of a database, or the path of a file", match[0])
+	return fmt.Errorf("%s is not supported: give an http:// or https:// URL, an s3://, azblob:// or kinesis:// uri, that of a database, or the path of a file", match[0])
 }
 
 func (c *Config) setEventID(_, value string) (err error) {

@@ -21,6 +21,9 @@ func TestDocsListEveryProperty(t *testing.T) {
 	databases, err := os.ReadFile("../../docs/databases.md")
 	must(t, err)
 	docs = append(docs, databases...)
+	kinesis, err := os.ReadFile("../../docs/kinesis.md")
+	must(t, err)
+	docs = append(docs, kinesis...)
 	for _, p := range source.Properties {
 		contains(t, string(docs), "| `"+p.Name+"` | "+p.Help)
 		if p.Default != "" {

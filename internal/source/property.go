@@ -35,11 +35,11 @@ const (
 
 // Properties declares everything that a source can be given. The entry
 // "header.Name" stands for every name that starts with "header.".
-var Properties = slices.Concat(commonProperties, inputProperties, httpProperties, oauthProperties, tlsProperties, markProperties, databaseProperties, bucketProperties, lookupProperties)
+var Properties = slices.Concat(commonProperties, inputProperties, httpProperties, oauthProperties, tlsProperties, markProperties, databaseProperties, bucketProperties, kinesisProperties, lookupProperties)
 
 var commonProperties = Specs{
 	{Name: "uri", set: (*Config).setURI,
-		Help: "An http:// or https:// URL, a file's path or glob, an s3:// or azblob:// uri, or that of a database."},
+		Help: "An http:// or https:// URL, a file's path or glob, an s3://, azblob:// or kinesis:// uri, or that of a database."},
 	{Name: "event_id", set: (*Config).setEventID,
 		Help: "One or more paths, separated by commas, to a record's identity."},
 	{Name: "poll", keepsPlace: true, set: (*Config).setPoll,

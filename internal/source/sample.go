@@ -10,17 +10,19 @@ import (
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/format/json"
+	"github.com/headwater-stream/headwater/internal/shard"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
 )
 
 // Sample is the first records of a source.
 type Sample struct {
-	Records [][]byte
-	Columns []column.Field // They read the records without loss.
-	Log     bool           // They are the lines of a file that is only ever added to.
-	Paging  string         // How an API's pages follow each other.
-	Rule    *Rule          // What the source lacks to follow them, if anything.
+	Records    [][]byte
+	Columns    []column.Field // They read the records without loss.
+	Log        bool           // They are the lines of a file that is only ever added to.
+	Identified bool           // They are events that have an identity of their own.
+	Paging     string         // How an API's pages follow each other.
+	Rule       *Rule          // What the source lacks to follow them, if anything.
 }
 
 // ErrNoSample says that a source has nothing that would show its columns.
@@ -32,8 +34,8 @@ func TakeSample(ctx context.Context, cfg *Config, shared *Shared, logger *slog.L
 	defer cancel()
 	// A newest-first walk would read every page before it emits one.
 	plain := *cfg
-	plain.newestFirst, plain.eventID = false, nil
-	s := &Sample{Log: cfg.transport == fromFiles && namedAsLog(cfg.files)}
+	plain.newestFirst, plain.eventID, plain.start = false, nil, shard.Start{}
+	s := &Sample{Identified: cfg.transport == fromKinesis, Log: cfg.transport == fromFiles && namedAsLog(cfg.files)}
 	job := NewJob(&plain, shared, Target{Row: column.Struct(), Logger: logger, Emit: func(b Batch) task.Step {
 		return func(context.Context, *task.Tx) error {
 			for i := range b.Values.Len {

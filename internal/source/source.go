@@ -60,6 +60,10 @@ type Batch struct {
 	Rows   *column.Vector
 	Faults []column.Fault
 	IDs    []store.ID // Nil if the records have no identity.
+	// Keys and Times are nil unless the records came with their own. A stream's key
+	// columns and timestamp property come first.
+	Keys  *column.Vector
+	Times []int64
 	// Source is the file, object or URL that all of them came from. It holds no secret.
 	Source string
 	// Position spells where a row came from. It holds no secret.
@@ -93,6 +97,9 @@ func (j *job) Open(ctx context.Context, state store.State) (task.Worker, error) 
 	}
 	if j.cfg.transport == fromDatabase {
 		return openDatabaseSource(ctx, j, state)
+	}
+	if j.cfg.transport == fromKinesis {
+		return openKinesisSource(ctx, j, state)
 	}
 	return openHTTP(ctx, j, state)
 }

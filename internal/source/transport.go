@@ -14,11 +14,12 @@ const (
 	fromFiles
 	fromBucket
 	fromDatabase
+	fromKinesis
 )
 
 func (t transport) String() string {
 	var names []string
-	for i, name := range []string{"an http:// or https:// uri", "files", "a bucket", "a database"} {
+	for i, name := range []string{"an http:// or https:// uri", "files", "a bucket", "a database", "a kinesis:// uri"} {
 		if t&(1<<i) != 0 {
 			names = append(names, name)
 		}
@@ -27,7 +28,7 @@ func (t transport) String() string {
 }
 
 // Connector reaches one kind of outside system, whose client is too heavy to
-// link into every program. It is a Bucket or a Database.
+// link into every program. It is a Bucket, a Database or Kinesis.
 type Connector interface {
 	// Schemes lists the uri schemes that it serves, in lower case.
 	Schemes() []string

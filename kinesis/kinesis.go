@@ -1,0 +1,28 @@
+// Package kinesis lets Headwater read Amazon Kinesis Data Streams. For SQL sources named
+// kinesis://STREAM, pass its Connector to headwater.WithConnectors.
+package kinesis
+
+import (
+	"context"
+
+	"github.com/headwater-stream/headwater/internal/amazon"
+	"github.com/headwater-stream/headwater/internal/shard"
+	"github.com/headwater-stream/headwater/internal/source"
+)
+
+// Connector returns the connector for kinesis:// uris.
+func Connector() source.Connector { return connector{} }
+
+type connector struct{}
+
+var _ source.Kinesis = connector{}
+
+func (connector) Schemes() []string { return []string{"kinesis"} }
+
+func (connector) OpenStream(ctx context.Context, at source.BucketAddress) (shard.Stream, error) {
+	account, err := amazon.Find(ctx, at.Settings, at.Env)
+	if err != nil {
+		return nil, err
+	}
+	return newStream(at.Name, &account, at.Settings["endpoint"], at.Client)
+}
