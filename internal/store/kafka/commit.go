@@ -1,0 +1,190 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/headwater-stream/headwater/internal/store"
+)
+
+// transaction is one try at a commit. Everything in it is encoded before it begins,
+// so it stays open only while it is sent.
+type transaction struct {
+	outputs  []*output
+	receipts []store.Receipt
+	placed   []placement // For each append.
+	claims   []*idClaim  // In the order of their logs.
+
+	// changelog, if set, is sent with the outputs, and then again with what conclude adds.
+	changelog *output
+	conclude  func() error
+}
+
+// placement is where an append's records are in an output.
+type placement struct {
+	output   *output
+	from, to int
+}
+
+// plan judges and encodes appends.
+func (s *Store) plan(ctx context.Context, appends []store.Append) (*transaction, error) {
+	tx := &transaction{receipts: make([]store.Receipt, len(appends)), placed: make([]placement, len(appends))}
+	outputs := map[store.Partition]*output{}
+	for i, a := range appends {
+		if outputs[a.To] == nil {
+			p, err := s.part(ctx, a.To)
+			if err != nil {
+				return nil, err
+			}
+			outputs[a.To] = &output{part: p}
+			tx.outputs = append(tx.outputs, outputs[a.To])
+		}
+		tx.placed[i].output = outputs[a.To]
+	}
+	if err := s.judge(ctx, tx, appends); err != nil {
+		return nil, err
+	}
+	for i, a := range appends {
+		at := &tx.placed[i]
+		at.from = at.output.count
+		if err := s.encode(ctx, at.output, a.Records, tx.receipts[i].Verdicts); err != nil {
+			return nil, err
+		}
+		at.to = at.output.count
+	}
+	tx.outputs = slices.DeleteFunc(tx.outputs, func(o *output) bool { return o.count == 0 })
+	return tx, nil
+}
+
+// data lists the outputs but for those of ids.
+func (tx *transaction) data() []*output {
+	if tx.changelog == nil {
+		return tx.outputs
+	}
+	return append(slices.Clip(tx.outputs), tx.changelog)
+}
+
+func (tx *transaction) all() []*output {
+	all := slices.Clip(tx.data())
+	for _, claim := range tx.claims {
+		all = append(all, claim.output)
+	}
+	return all
+}
+
+func endsOf(outputs []*output) []reach {
+	ends := make([]reach, len(outputs))
+	for i, o := range outputs {
+		ends[i] = reach{o.part, o.span(0, o.count).End}
+	}
+	return ends
+}
+
+// commit runs what plan returns, and again for as long as other writers take its ids
+// first. It returns once every reader can see the result.
+func (s *Store) commit(ctx context.Context, p *producer, plan func() (*transaction, error)) (*transaction, error) {
+	for clashes := 0; ; clashes++ {
+		tx, err := plan()
+		if err != nil {
+			return nil, err
+		}
+		err = tx.run(ctx, p)
+		if clash, ok := errors.AsType[*clash](err); ok {
+			if err := s.awaitStable(ctx, []reach{clash.reach}); err != nil {
+				return nil, err
+			}
+			// Writers whose batches of ids were interleaved must not meet again.
+			if err := sleep(ctx, rand.N(time.Millisecond<<min(clashes, 10))); err != nil {
+				return nil, err
+			}
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		for i, at := range tx.placed {
+			tx.receipts[i].Span = at.output.span(at.from, at.to)
+		}
+		if err := s.awaitStable(ctx, endsOf(tx.all())); err != nil {
+			return nil, &unconfirmed{"took effect, and readers may not see it yet", err}
+		}
+		return tx, nil
+	}
+}
+
+// unconfirmed is the failure of a commit that may have taken effect. It hides the kind
+// of its cause, since some kinds promise that there was none.
+type unconfirmed struct {
+	outcome string
+	cause   error
+}
+
+func (e *unconfirmed) Error() string { return "the commit " + e.outcome + ": " + e.cause.Error() }
+
+func (tx *transaction) run(ctx context.Context, p *producer) error {
+	var parts []part
+	size := 0
+	for _, o := range tx.all() {
+		o.seal()
+		parts = append(parts, o.part)
+		for _, b := range o.batches {
+			size += len(b)
+		}
+	}
+	if len(parts) == 0 {
+		return nil
+	}
+	if err := p.begin(ctx, parts, size); err != nil {
+		return err
+	}
+	err := tx.send(ctx, p)
+	if err == nil {
+		return p.end(ctx, true)
+	}
+	if !errors.As(err, new(*clash)) {
+		p.abandon(ctx)
+	} else if err := p.end(ctx, false); err != nil {
+		return err
+	}
+	return err
+}
+
+func (tx *transaction) send(ctx context.Context, p *producer) error {
+	for _, claim := range tx.claims {
+		if err := p.send(ctx, claim.output); err != nil {
+			return err
+		}
+		if err := claim.confirm(ctx); err != nil {
+			return err
+		}
+	}
+	if err := p.send(ctx, tx.data()...); err != nil || tx.changelog == nil {
+		return err
+	}
+	if err := tx.conclude(); err != nil {
+		return err
+	}
+	return p.send(ctx, tx.changelog)
+}
+
+// minCommitBytes is what a commit counts for at least, which bounds their number.
+const minCommitBytes = 16 << 10
+
+// admit checks a commit, and waits for room. Close then waits for it, until release is called.
+func (s *Store) admit(ctx context.Context, c *store.Commit) (release func(), _ error) {
+	if err := c.Check(); err != nil {
+		return nil, err
+	}
+	ctx, leave, err := s.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	size := int64(min(max(c.Size(), minCommitBytes), store.MaxCommitBytes))
+	if s.room.Acquire(ctx, size) != nil {
+		defer leave()
+		return nil, context.Cause(ctx)
+	}
+	return func() { s.room.Release(size); leave() }, nil
+}
