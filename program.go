@@ -49,6 +49,8 @@ type program struct {
 	logger      *slog.Logger // By default the Bus's.
 	// open starts an attempt at a part. Parts run at the same time.
 	open func(ctx context.Context, p *part, state store.State) (task.Worker, error)
+	// serve, instead of open, runs a part's task itself: a consumer has work left after ctx ends.
+	serve func(ctx context.Context, p *part) error
 }
 
 // part is one owner of a program, for as long as it falls to this process. It reads
@@ -131,6 +133,9 @@ func (p *program) fed(ctx context.Context, service engine.Service, work func(con
 }
 
 func (p *part) run(ctx context.Context, failing *atomic.Pointer[string]) error {
+	if p.program.serve != nil {
+		return p.program.serve(ctx, p)
+	}
 	ctx, stop := context.WithCancelCause(ctx)
 	p.ctx, p.finish = ctx, func() { stop(errFinished) }
 	t, wait := task.Start(task.Config{

@@ -34,9 +34,11 @@ type cli struct {
 	SQL     sqlCommand     `cmd:"" name:"sql" help:"Run SQL statements."`
 	Append  appendCommand  `cmd:"" help:"Append JSON lines to a topic."`
 	Read    readCommand    `cmd:"" help:"Print the records of a stream, table or topic."`
+	Consume consumeCommand `cmd:"" help:"Run a KCL record processor, in any language, on a topic or a Kinesis stream."`
 	Status  statusCommand  `cmd:"" help:"Show each source and query: its state, progress and errors."`
 	Preview previewCommand `cmd:"" help:"Show one page of a source, and the statement that would create it."`
-	Reset   resetCommand   `cmd:"" help:"Move a source's cursor, or let a query skip ahead."`
+	Reset   resetCommand   `cmd:"" help:"Move a source's cursor or a consumer's checkpoint, or let a query skip ahead."`
+	Remove  removeCommand  `cmd:"" help:"Forget a consumer, or another task of a program, with its place."`
 	Test    testCommand    `cmd:"" help:"Run SQL test cases."`
 }
 

@@ -3,19 +3,20 @@ package main
 import "github.com/headwater-stream/headwater"
 
 type resetCommand struct {
-	Task   string `arg:"" help:"A source or a query, as status names it."`
-	To     string `required:"" placeholder:"earliest|latest|VALUE" help:"Where to go on from. VALUE is a value of a source's cursor, or an offset in a query's stream."`
-	Repeat bool   `help:"Read logs again even though their lines have no event_id, which stores those lines twice."`
+	Task   string `arg:"" help:"A task, as status names it."`
+	To     string `required:"" placeholder:"earliest|latest|VALUE" help:"Where to go on from. VALUE is a value of a source's cursor, an offset, or for a consumer a time."`
+	Repeat bool   `help:"Read logs again even though their lines have no event_id, or take a load, an enricher or a fold back, which stores records twice."`
 }
 
 func (resetCommand) Help() string {
-	return `A source keeps its events and their ids, so what it fetches again is not stored again. A query can only skip ahead: to compute one again, use run --rebuild. Both work while run is going on.
+	return `A source keeps its events and their ids, so what it fetches again is not stored again. A query can only skip ahead: to compute one again, use run --rebuild. Both work while run is going on. A consumer can go anywhere, once it is stopped.
 
 Examples:
 
     headwater reset orders --to earliest
     headwater reset orders --to 2027-01-31T00:00:00Z
-    headwater reset alerts --to latest`
+    headwater reset alerts --to latest
+    headwater reset mailer --to 0:120,1:75`
 }
 
 func (c *resetCommand) Run(a *app) error {
@@ -27,6 +28,23 @@ func (c *resetCommand) Run(a *app) error {
 			return err
 		}
 		a.logger.Info("reset " + c.Task + " to " + c.To)
+		return nil
+	})
+}
+
+type removeCommand struct {
+	Task string `arg:"" help:"A consumer, a load, an enricher or a fold, as status names it."`
+}
+
+func (c *removeCommand) Run(a *app) error {
+	if err := a.requireData(); err != nil {
+		return err
+	}
+	return a.withBus(func(bus *headwater.Bus) error {
+		if err := bus.Remove(a.ctx, c.Task); err != nil {
+			return err
+		}
+		a.logger.Info("removed " + c.Task)
 		return nil
 	})
 }

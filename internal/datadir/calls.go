@@ -65,7 +65,7 @@ func (d *Dir) Status(ctx context.Context) (tasks []engine.TaskStatus, err error)
 
 // Reset is as in engine.Service.
 func (d *Dir) Reset(ctx context.Context, req engine.ResetRequest) error {
-	return d.call(ctx, func() bool { return !req.Repeat }, func(ctx context.Context, l *link) error { return l.service.Reset(ctx, req) })
+	return d.call(ctx, func() bool { return !req.Repeat && !req.Remove }, func(ctx context.Context, l *link) error { return l.service.Reset(ctx, req) })
 }
 
 // Work runs fn on the holder's engine and store, and again on the next holder's

@@ -57,7 +57,7 @@ func (s *session) change(ctx context.Context, fill func(*change) error) error {
 		if err := fill(c); err != nil {
 			return err
 		}
-		events = c.events
+		defer func() { events = c.events }()
 		return c.commit(context.WithoutCancel(ctx))
 	})
 	for _, event := range events {
@@ -165,6 +165,9 @@ func (c *change) dropState(o store.Owner) {
 // are inserted last, in one commit with the marks that keep a script from
 // inserting them again.
 func (c *change) commit(ctx context.Context) (err error) {
+	if err := c.unseatPrograms(ctx); err != nil {
+		return err
+	}
 	if err := c.formats.Commit(ctx); err != nil {
 		return err
 	}

@@ -66,6 +66,8 @@ func (c *change) putProgram(p *catalog.Program) error {
 		p.Serial = c.cat.NextID()
 	case old.Kind != p.Kind || old.Input != p.Input || old.Output != p.Output:
 		return errors.New(describeProgram(old) + " has its place saved under that name, so " + describeProgram(p) + " needs another")
+	case old.Adrift:
+		return errAdrift(old)
 	default:
 		if p.Serial = old.Serial; *p == *old {
 			return nil

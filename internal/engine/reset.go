@@ -19,11 +19,16 @@ type ResetRequest struct {
 	To   string // "earliest", "latest", a cursor's value or an offset.
 	// Repeat allows a source to store again the lines of logs that have no ids.
 	Repeat bool
+	// Remove forgets a program, with its place and state, instead of moving it.
+	Remove bool
 	Env    map[string]string
 }
 
 // Reset implements Service.
 func (e *Engine) Reset(ctx context.Context, req ResetRequest) error {
+	if handled, err := e.resetProgram(ctx, req); handled {
+		return err
+	}
 	e.changing.Lock()
 	defer e.changing.Unlock()
 	defer e.reconcile()
@@ -50,7 +55,8 @@ func (e *Engine) Reset(ctx context.Context, req ResetRequest) error {
 			names = append(names, r.Name)
 		}
 	}
-	return fmt.Errorf("there is no source or query %s%s", req.Task, didYouMean(req.Task, names))
+	names = append(names, programNames(c)...)
+	return fmt.Errorf("there is no task %s%s", req.Task, didYouMean(req.Task, names))
 }
 
 // withStopped stops a task, and commits the changes to its state that change returns.

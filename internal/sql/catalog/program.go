@@ -13,6 +13,8 @@ type Program struct {
 	Output string `json:"output,omitzero"`
 	// Parts counts its owners. Each reads the partition of Input that has its number.
 	Parts int `json:"parts"`
+	// Adrift says that Input was deleted, so that the place means nothing until it is reset.
+	Adrift bool `json:"adrift,omitzero"`
 }
 
 // Task names both the program's state and the group of the processes that run it.
