@@ -27,7 +27,7 @@ func TestResetMovesARunningSourcesCursor(t *testing.T) {
 	w.run("run", "--once")
 	w.expect("the events", w.sql("SELECT id FROM s"), "ID\n1\n5\n0\n")
 	w.refused("is not like the cursor's values", "reset", "s", "--to", "soon")
-	w.refused("there is no source or query ss. Did you mean S?", "reset", "ss", "--to", "latest")
+	w.refused("there is no task ss. Did you mean S?", "reset", "ss", "--to", "latest")
 	if status := w.run("status", "--format", "csv"); strings.Contains(status, "stopped") {
 		t.Errorf("a refused reset left the source stopped:\n%s", status)
 	}
