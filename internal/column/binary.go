@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/cockroachdb/apd/v3"
 )
@@ -21,10 +20,11 @@ import (
 //	          fields and the name and type of each
 //	values    00, or 01 and a byte per value that is 01 for NULL; then
 //	  BOOLEAN           a byte each
-//	  integers, DOUBLE  8 bytes each
+//	  integers          packed, as appendPacked says
+//	  DOUBLE            8 bytes each
 //	  DECIMAL           each: a byte for the sign, 4 of exponent, the coefficient as text
-//	  STRING, BYTES     where each ends, in 4 bytes; then the data
-//	  ARRAY, MAP        where each ends, in 4 bytes; then each child's values
+//	  STRING, BYTES     their lengths, packed; then the data
+//	  ARRAY, MAP        their lengths, packed; then each child's values
 //	  STRUCT            for each field 00 if it is left out, or 01 and its values
 const (
 	binaryVersion  = 1
@@ -91,7 +91,7 @@ func (v *Vector) appendValues(dst []byte, t *Type) (_ []byte, err error) {
 	case LayoutBools:
 		dst = appendFlags(dst, v.Bools...)
 	case LayoutInts:
-		return binary.Append(dst, binary.LittleEndian, v.Ints)
+		dst = appendPacked(dst, v.Ints)
 	case LayoutFloats:
 		return binary.Append(dst, binary.LittleEndian, v.Floats)
 	case LayoutDecimals:
@@ -101,9 +101,9 @@ func (v *Vector) appendValues(dst []byte, t *Type) (_ []byte, err error) {
 			dst = appendSized(dst, d.Coeff.Bytes())
 		}
 	case LayoutData:
-		dst = append(v.appendEnds(dst), v.Data[v.Offsets[0]:v.Offsets[v.Len]]...)
+		dst = append(v.appendLengths(dst), v.Data[v.Offsets[0]:v.Offsets[v.Len]]...)
 	case LayoutList:
-		dst = v.appendEnds(dst)
+		dst = v.appendLengths(dst)
 		for c, entry := range entryTypes(t) {
 			child := v.Children[c].Slice(int(v.Offsets[0]), int(v.Offsets[v.Len]))
 			if dst, err = child.appendValues(dst, entry); err != nil {
@@ -123,11 +123,12 @@ func (v *Vector) appendValues(dst []byte, t *Type) (_ []byte, err error) {
 	return dst, nil
 }
 
-func (v *Vector) appendEnds(dst []byte) []byte {
-	for _, end := range v.Offsets[1:] {
-		dst = binary.LittleEndian.AppendUint32(dst, end-v.Offsets[0])
+func (v *Vector) appendLengths(dst []byte) []byte {
+	lengths := make([]uint32, v.Len)
+	for i := range lengths {
+		lengths[i] = v.Offsets[i+1] - v.Offsets[i]
 	}
-	return dst
+	return appendPacked(dst, lengths)
 }
 
 // UnmarshalBinary replaces v by the vector that data encodes, and keeps none of
@@ -184,11 +185,10 @@ func (r *binaryReader) flag() bool {
 	return len(b) == 1 && b[0] != 0
 }
 
-func readFixed[T bool | int64 | float64 | uint32](r *binaryReader, dst []T, n, width int) []T {
+func readFixed[T bool | float64](r *binaryReader, n, width int) []T {
 	b := r.take(n, width)
-	start, n := len(dst), len(b)/width
-	dst = slices.Grow(dst, n)[:start+n]
-	_, err := binary.Decode(b, binary.LittleEndian, dst[start:])
+	dst := make([]T, len(b)/width)
+	_, err := binary.Decode(b, binary.LittleEndian, dst)
 	r.require(err == nil)
 	return dst
 }
@@ -216,15 +216,15 @@ func (r *binaryReader) typ(depth int) *Type {
 func (r *binaryReader) values(t *Type, n int) *Vector {
 	v := &Vector{Type: t, Len: n}
 	if r.flag() {
-		v.Nulls = readFixed(r, v.Nulls, n, 1)
+		v.Nulls = readFixed[bool](r, n, 1)
 	}
 	switch t.Layout() {
 	case LayoutBools:
-		v.Bools = readFixed(r, v.Bools, n, 1)
+		v.Bools = readFixed[bool](r, n, 1)
 	case LayoutInts:
-		v.Ints = readFixed(r, v.Ints, n, 8)
+		v.Ints = readPacked[int64](r, 0, n)
 	case LayoutFloats:
-		v.Floats = readFixed(r, v.Floats, n, 8)
+		v.Floats = readFixed[float64](r, n, 8)
 	case LayoutDecimals:
 		v.Decimals = r.decimals(n)
 	case LayoutData:
@@ -247,11 +247,16 @@ func (r *binaryReader) values(t *Type, n int) *Vector {
 
 // ends reads v's Offsets, and returns the last.
 func (r *binaryReader) ends(v *Vector) int {
-	v.Offsets = readFixed(r, []uint32{0}, v.Len, 4)
-	if !r.require(slices.IsSorted(v.Offsets)) {
+	v.Offsets = readPacked[uint32](r, 1, v.Len)
+	var end uint64
+	for i, length := range v.Offsets {
+		end += uint64(length)
+		v.Offsets[i] = uint32(end)
+	}
+	if !r.require(end <= math.MaxUint32) {
 		return 0
 	}
-	return int(v.Offsets[v.Len])
+	return int(end)
 }
 
 func (r *binaryReader) decimals(n int) []apd.Decimal {

@@ -126,7 +126,7 @@ func TestBinaryOfASliceHoldsOnlyItsValues(t *testing.T) {
 	v.AppendText("hi")
 	v.AppendText("left out too")
 	got, err := v.Slice(1, 3).MarshalBinary()
-	const want = "01" + "06535452494e47" + "02" + "010100" + "0000000002000000" + "6869"
+	const want = "01" + "06535452494e47" + "02" + "010100" + "0000000000000000" + "01" + "0002" + "6869"
 	if err != nil || hex.EncodeToString(got) != want {
 		t.Errorf("got %x, %v, want %s", got, err, want)
 	}

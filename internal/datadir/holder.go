@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/headwater-stream/headwater/internal/columncache"
 	"github.com/headwater-stream/headwater/internal/engine"
 	"github.com/headwater-stream/headwater/internal/socket"
 	"github.com/headwater-stream/headwater/internal/store"
@@ -19,6 +20,7 @@ import (
 const (
 	secretsName = "secrets.json"
 	scratchName = "scratch"
+	columnsName = "columns"
 )
 
 // leaveGrace is how long a holder that wants to leave lets its guests' statements
@@ -45,6 +47,7 @@ func hold(ctx context.Context, path string, o Options) (_ *link, err error) {
 	}
 	e, err := engine.Open(ctx, st, engine.Options{
 		Logger: o.Logger, SecretsFile: filepath.Join(path, secretsName), CacheBytes: o.CacheBytes, Connectors: o.Connectors, Functions: o.Functions,
+		Columns:    columncache.New(filepath.Join(path, columnsName)),
 		ScratchDir: scratch, Scratch: func(ctx context.Context) (store.Lease, error) { return newScratch(ctx, scratch) },
 	})
 	if err != nil {

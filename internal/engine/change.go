@@ -243,7 +243,9 @@ func (e *Engine) doChores(ctx context.Context, c *catalog.Catalog) error {
 		case chore.Start != nil:
 			err = task.SetPlace(ctx, e.env.Store, store.Owner{Task: chore.Start.Task, Partition: chore.Start.Part}, chore.Start.Offsets)
 		case chore.DeleteTopic != "":
-			err = e.env.Store.DeleteTopic(ctx, chore.DeleteTopic)
+			if err = e.env.Columns.Forget(chore.DeleteTopic); err == nil {
+				err = e.env.Store.DeleteTopic(ctx, chore.DeleteTopic)
+			}
 		default:
 			err = e.env.Store.CreateTopic(ctx, *chore.CreateTopic)
 		}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/headwater-stream/headwater/internal/columncache"
 	"github.com/headwater-stream/headwater/internal/format/codecs"
 	"github.com/headwater-stream/headwater/internal/lookup"
 	"github.com/headwater-stream/headwater/internal/source"
@@ -32,7 +33,8 @@ type Options struct {
 	// SecretsFile keeps credentials that were typed as literals. If it is empty,
 	// they are refused.
 	SecretsFile string
-	// CacheBytes, Scratch and ScratchDir are as in exec.Env.
+	// Columns, CacheBytes, Scratch and ScratchDir are as in exec.Env.
+	Columns    *columncache.Cache
 	CacheBytes int
 	Scratch    func(context.Context) (store.Lease, error)
 	ScratchDir string
@@ -71,7 +73,7 @@ func Open(ctx context.Context, s store.Store, o Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{
-		env:    exec.Env{Store: s, Hub: &task.Hub{}, Formats: codecs.New(s), CacheBytes: o.CacheBytes, Scratch: o.Scratch, ScratchDir: o.ScratchDir},
+		env:    exec.Env{Store: s, Hub: &task.Hub{}, Formats: codecs.New(s), Columns: o.Columns, CacheBytes: o.CacheBytes, Scratch: o.Scratch, ScratchDir: o.ScratchDir},
 		logger: o.Logger, secrets: secretsFile(o.SecretsFile), functions: functions, sources: source.NewShared(o.Connectors...),
 		spread: o.Spread, tasks: newTaskSet(), lookups: lookupTables{standIn: o.StandIn, byName: map[string]*lookupTable{}},
 	}

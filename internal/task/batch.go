@@ -44,6 +44,13 @@ func (b Batch) Gather(rows []int32) Batch {
 	return out
 }
 
+// Project returns the batch as it would have been decoded for fewer columns.
+func (b Batch) Project(want *column.Projection) Batch {
+	b.Rows = b.Rows.Project(want)
+	b.Faults = slices.DeleteFunc(slices.Clone(b.Faults), func(f column.Fault) bool { return !want.Touches(f.Path) })
+	return b
+}
+
 // faultsIn returns the faults of the rows from one up to another.
 func (b Batch) faultsIn(from, to int) []column.Fault {
 	find := func(row int) int {

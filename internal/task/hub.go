@@ -75,8 +75,7 @@ func (h *Hub) publish(tx *Tx, pending *store.Pending) {
 			if d == nil || d.Shape != in.input.Shape || in.bytes >= maxInboxBytes {
 				continue
 			}
-			b := d.Batch
-			b.Rows = b.Rows.Project(in.input.Want)
+			b := d.Project(in.input.Want)
 			next := handoff{batch: b, bytes: b.Rows.Size() + 8*b.Len(), pending: pending, index: i}
 			in.waiting[a.To.Index] = append(in.waiting[a.To.Index], next)
 			in.bytes += next.bytes
@@ -92,7 +91,7 @@ func (in *inbox) expectsMore() bool {
 
 // take returns the piece that starts the unread span of a partition. If there is
 // none, it returns how far the store must be read before it is worth asking again.
-func (in *inbox) take(ctx context.Context, partition int, unread store.Span) (*piece, store.Offset) {
+func (in *inbox) take(ctx context.Context, partition int, unread store.Span) (*Piece, store.Offset) {
 	for {
 		in.hub.mu.Lock()
 		waiting := in.waiting[partition]
@@ -118,14 +117,13 @@ func (in *inbox) take(ctx context.Context, partition int, unread store.Span) (*p
 		tally.Add(h.batch.Len(), receipt.Verdicts)
 		if tally.Stored > 0 && receipt.Span == (store.Span{Start: unread.Start, End: unread.Start + store.Offset(tally.Stored)}) {
 			load := func() (Batch, error) { return in.adopt(h.batch, receipt), nil }
-			return &piece{next: receipt.Span.End, bytes: h.bytes, load: load}, 0
+			return &Piece{Next: receipt.Span.End, Bytes: h.bytes, Load: load}, 0
 		}
 	}
 }
 
 // adopt makes a writer's batch into what this reader would have read.
 func (in *inbox) adopt(b Batch, receipt store.Receipt) Batch {
-	b.Faults = slices.DeleteFunc(slices.Clone(b.Faults), func(f column.Fault) bool { return !in.input.Want.Touches(f.Path) })
 	if receipt.Verdicts != nil {
 		b = b.Gather(column.Where(b.Len(), func(row int) bool { return receipt.Verdicts[row] == store.Stored }))
 	}

@@ -14,7 +14,7 @@ import (
 type cursor struct {
 	*lane
 	rank  int // Settles ties in time.
-	pull  func() (*piece, error, bool)
+	pull  func() (*Piece, error, bool)
 	ahead chan loaded // Nil after the last piece.
 	loaded
 	row int
@@ -35,10 +35,10 @@ func (c *cursor) prefetch(q *Queue) error {
 	ahead := make(chan loaded, 1)
 	c.ahead = ahead
 	q.preparing.Go(func() {
-		l := loaded{next: p.next}
+		l := loaded{next: p.Next}
 		defer func() { ahead <- l }()
 		defer catch(&l.err)
-		l.Batch, l.err = p.load()
+		l.Batch, l.err = p.Load()
 	})
 	return nil
 }

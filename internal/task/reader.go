@@ -25,6 +25,28 @@ type Input struct {
 	Want   *column.Projection
 	// Shape lets the input take a writer's Decoded of the same Shape. Empty takes none.
 	Shape string
+	// Read, if set, takes the place of FromStore.
+	Read func(context.Context, store.Partition, store.Span) iter.Seq2[Piece, error]
+}
+
+// FromStore yields pieces that cover a span.
+func (in Input) FromStore(ctx context.Context, s store.Store, at store.Partition, span store.Span) iter.Seq2[Piece, error] {
+	return func(yield func(Piece, error) bool) {
+		for block, err := range s.Read(ctx, at, span) {
+			load := func() (Batch, error) {
+				records, err := block.Load()
+				if err != nil || records.Len() == 0 {
+					return Batch{}, err
+				}
+				b := in.Decode(records)
+				b.Offsets = records.Offsets
+				return b, nil
+			}
+			if !yield(Piece{block.Next, block.Bytes, load}, err) {
+				return
+			}
+		}
+	}
 }
 
 func (in Input) reads(partition int) bool {
@@ -92,11 +114,12 @@ type lane struct {
 	unread store.Span
 }
 
-// piece is the next records of a lane, not yet decoded.
-type piece struct {
-	next  store.Offset
-	bytes int
-	load  func() (Batch, error)
+// Piece is the next records of a partition, not yet decoded. Its fields are as those of
+// a store.Block.
+type Piece struct {
+	Next  store.Offset
+	Bytes int
+	Load  func() (Batch, error)
 }
 
 // NewReader starts at a place. Close it when done.
@@ -160,12 +183,12 @@ func (r *Reader) read(ctx context.Context, q *Queue, behind []*lane) error {
 		if err != nil {
 			return err
 		}
-		err = q.Go(ctx, p.bytes, func() (_ Step, err error) {
+		err = q.Go(ctx, p.Bytes, func() (_ Step, err error) {
 			batches := make([]Batch, len(r.inputs))
-			if batches[l.input], err = p.load(); err != nil {
+			if batches[l.input], err = p.Load(); err != nil {
 				return nil, err
 			}
-			return r.step(batches, []advance{{l, p.next}})
+			return r.step(batches, []advance{{l, p.Next}})
 		})
 		if err != nil {
 			return err
@@ -198,16 +221,19 @@ func (r *Reader) step(batches []Batch, advances []advance) (Step, error) {
 }
 
 // pieces yields a lane's unread records, from the hub where it has them.
-func (r *Reader) pieces(ctx context.Context, l *lane) iter.Seq2[*piece, error] {
-	return func(yield func(*piece, error) bool) {
-		emit := func(p *piece) bool {
-			load, last := p.load, p.next >= l.unread.End
-			p.load = func() (Batch, error) {
+func (r *Reader) pieces(ctx context.Context, l *lane) iter.Seq2[*Piece, error] {
+	return func(yield func(*Piece, error) bool) {
+		emit := func(p *Piece) bool {
+			load, last := p.Load, p.Next >= l.unread.End
+			p.Load = func() (Batch, error) {
 				b, err := load()
+				if err != nil {
+					return b, fmt.Errorf("read topic %s: %w", l.at.Topic, err)
+				}
 				b.Partitions, b.Last = slices.Repeat([]int32{int32(l.at.Index)}, b.Len()), last
-				return b, err
+				return b, nil
 			}
-			l.unread.Start = p.next
+			l.unread.Start = p.Next
 			return yield(p, nil)
 		}
 		for l.unread.Start < l.unread.End {
@@ -218,32 +244,22 @@ func (r *Reader) pieces(ctx context.Context, l *lane) iter.Seq2[*piece, error] {
 				}
 				continue
 			}
-			for block, err := range r.store.Read(ctx, l.at, store.Span{Start: l.unread.Start, End: until}) {
+			input, span := r.inputs[l.input], store.Span{Start: l.unread.Start, End: until}
+			stored := input.FromStore(ctx, r.store, l.at, span)
+			if input.Read != nil {
+				stored = input.Read(ctx, l.at, span)
+			}
+			for p, err := range stored {
 				if err != nil {
 					yield(nil, fmt.Errorf("read topic %s: %w", l.at.Topic, err))
 					return
 				}
-				if !emit(r.storedPiece(l, block)) {
+				if !emit(&p) {
 					return
 				}
 			}
 		}
 	}
-}
-
-func (r *Reader) storedPiece(l *lane, block store.Block) *piece {
-	return &piece{next: block.Next, bytes: block.Bytes, load: func() (Batch, error) {
-		records, err := block.Load()
-		if err != nil {
-			return Batch{}, fmt.Errorf("read topic %s: %w", l.at.Topic, err)
-		}
-		if records.Len() == 0 {
-			return Batch{}, nil
-		}
-		b := r.inputs[l.input].Decode(records)
-		b.Offsets = records.Offsets
-		return b, nil
-	}}
 }
 
 // Wait returns once an input has unread records.

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/columncache"
 	"github.com/headwater-stream/headwater/internal/format/codecs"
 	"github.com/headwater-stream/headwater/internal/lookup"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
@@ -56,6 +57,8 @@ type Env struct {
 	Store   store.Store
 	Hub     *task.Hub
 	Formats *codecs.Set
+	// Columns keeps what one-off queries decode. It may be nil.
+	Columns *columncache.Cache
 	// CacheBytes bounds the state that each operator keeps in memory.
 	CacheBytes int
 	// Lookups returns a lookup table as it is defined now.

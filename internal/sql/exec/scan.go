@@ -42,10 +42,11 @@ type scanner struct {
 	run      *run
 	index    int
 	relation *catalog.Relation
+	codec    *record.Codec
 	input    task.Input
 	stages   []stage
-	// history queues a step for each batch of a one-off query.
-	history func(context.Context, *task.Queue, task.Handler) error
+	// history runs a step for each batch of a one-off query.
+	history func(context.Context, task.Handler) error
 }
 
 func (r *run) newScanner(ctx context.Context, relation *catalog.Relation, want *column.Projection) (*scanner, error) {
@@ -53,7 +54,7 @@ func (r *run) newScanner(ctx context.Context, relation *catalog.Relation, want *
 	if err != nil {
 		return nil, err
 	}
-	s := &scanner{run: r, index: len(r.scans), relation: relation, input: codec.Input(want)}
+	s := &scanner{run: r, index: len(r.scans), relation: relation, codec: codec, input: codec.Input(want)}
 	s.input.First = slices.Contains(r.First, relation.Topic)
 	r.scans, r.rejects.topics = append(r.scans, s), append(r.rejects.topics, relation.Topic)
 	return s, nil
@@ -77,16 +78,21 @@ func (s *scanner) pass(ctx context.Context, yield func(Batch) error) error {
 			return yield(b)
 		}, nil
 	}
-	return task.Drain(ctx, func(ctx context.Context, q *task.Queue) error { return s.history(ctx, q, handle) })
+	return s.history(ctx, handle)
 }
 
-func (s *scanner) readTopic(ctx context.Context, q *task.Queue, handle task.Handler) error {
-	reader, err := task.NewReader(ctx, s.run.Store, &task.Hub{}, []task.Input{s.input}, nil, handle)
+func (s *scanner) readTopic(ctx context.Context, handle task.Handler) error {
+	input, done, err := s.codec.Cached(ctx, s.run.Store, s.run.Columns, s.input)
+	if err != nil {
+		return err
+	}
+	defer done()
+	reader, err := task.NewReader(ctx, s.run.Store, &task.Hub{}, []task.Input{input}, nil, handle)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	return reader.Poll(ctx, q)
+	return task.Drain(ctx, reader.Poll)
 }
 
 var errNoKey = errors.New("a table's record needs a key, and this one has none")

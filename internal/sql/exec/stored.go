@@ -122,16 +122,18 @@ func (n *Stored) open(ctx context.Context, r *run, d Demand) (operator, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.history = func(ctx context.Context, q *task.Queue, handle task.Handler) error {
-		for i, owner := range n.Owners {
-			err := readStored(ctx, r.Store, owner, ranges[i], func(records store.Records) error {
-				return q.Go(ctx, records.Size(), func() (task.Step, error) { return handle([]task.Batch{s.input.Decode(records)}) })
-			})
-			if err != nil {
-				return err
+	s.history = func(ctx context.Context, handle task.Handler) error {
+		return task.Drain(ctx, func(ctx context.Context, q *task.Queue) error {
+			for i, owner := range n.Owners {
+				err := readStored(ctx, r.Store, owner, ranges[i], func(records store.Records) error {
+					return q.Go(ctx, records.Size(), func() (task.Step, error) { return handle([]task.Batch{s.input.Decode(records)}) })
+				})
+				if err != nil {
+					return err
+				}
 			}
-		}
-		return nil
+			return nil
+		})
 	}
 	return s, nil
 }

@@ -13,9 +13,11 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/columncache"
 	"github.com/headwater-stream/headwater/internal/format"
 	"github.com/headwater-stream/headwater/internal/format/codecs"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
+	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
 )
 
@@ -105,4 +107,20 @@ func (c *Codec) Input(want *column.Projection) task.Input {
 		input.Shape = c.shape
 	}
 	return input
+}
+
+// Cached is columncache.Cache.Scan for one of the codec's inputs.
+func (c *Codec) Cached(ctx context.Context, s store.Store, cache *columncache.Cache, input task.Input) (_ task.Input, done func(), err error) {
+	r := c.Relation
+	// A copy of whole records would be no quicker to read than they are.
+	if input.Want.Touches([]int{c.row.FieldIndex(catalog.RowValue)}) {
+		cache = nil
+	}
+	// A key that cannot be decoded faults its whole row, but only for those who read keys.
+	_, keyed := c.key.project(input.Want)
+	identity, err := json.Marshal([]any{keyed, r.Kind, r.Columns, r.Timestamp, r.Window, r.KeyUse(), r.ValueUse(), r.Source != nil}, json.Deterministic(true))
+	if err != nil {
+		return input, nil, err
+	}
+	return cache.Scan(ctx, s, columncache.View{Identity: string(identity), Row: c.row, Input: c.Input}, input)
 }
