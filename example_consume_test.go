@@ -83,17 +83,6 @@ func ExampleConsumer() {
 	// context canceled
 }
 
-func ExampleConsumeCommand() {
-	bus, done := openTemporary()
-	defer done()
-	appendSales(bus, `{"item": "tea", "price": 3}`)
-
-	// The program must be there before anything is read.
-	err := headwater.ConsumeCommand(context.Background(), bus, "report", "sales", headwater.Command{Args: []string{"kcl-report", "--daily"}, Once: true})
-	fmt.Println(strings.Contains(err.Error(), `cannot run the processor: exec: "kcl-report"`))
-	// Output: true
-}
-
 func ExampleBus_Remove() {
 	ctx := context.Background()
 	bus, done := openTemporary()

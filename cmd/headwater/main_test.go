@@ -13,8 +13,10 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-// TestMain puts this test binary on PATH as the headwater command.
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"headwater": main}) }
+// TestMain puts this test binary on PATH as the headwater command, and as a record processor.
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"headwater": main, "processor": runProcessor})
+}
 
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{Dir: "testdata", Setup: func(env *testscript.Env) error {
