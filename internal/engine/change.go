@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/format/codecs"
@@ -13,7 +14,6 @@ import (
 	"github.com/headwater-stream/headwater/internal/sql/plan"
 	"github.com/headwater-stream/headwater/internal/sql/syntax"
 	"github.com/headwater-stream/headwater/internal/store"
-	"github.com/headwater-stream/headwater/internal/task"
 	"github.com/headwater-stream/headwater/internal/versions"
 )
 
@@ -35,6 +35,8 @@ type change struct {
 	droppedLookups []string
 	// wanted is set when scripts are applied as the wanted state.
 	wanted *wantedState
+	// stored says that the draft is past the point of no return.
+	stored bool
 }
 
 // insert is rows for a relation. They are encoded only after the commit of the
@@ -46,19 +48,37 @@ type insert struct {
 	mark   string // For Catalog.Applied, or empty.
 }
 
-// change drafts with fill, and commits unless that fails.
+// change drafts with fill, and commits unless that fails. It drafts again if another
+// engine commits first.
 func (s *session) change(ctx context.Context, fill func(*change) error) error {
 	var events []Event
 	err := s.withSamples(ctx, func(samples map[*syntax.Create]sampled) error {
 		s.changing.Lock()
 		defer s.changing.Unlock()
-		c := s.draft()
-		c.samples = samples
-		if err := fill(c); err != nil {
-			return err
-		}
-		defer func() { events = c.events }()
-		return c.commit(context.WithoutCancel(ctx))
+		defer s.reconcile()
+		var c *change
+		return store.Contend(ctx, func() error {
+			if s.cluster != nil || c != nil {
+				if err := s.load(ctx); err != nil {
+					return err
+				}
+			}
+			if c != nil && c.stored {
+				c.resume()
+				return c.commit(context.WithoutCancel(ctx))
+			}
+			c = s.draft()
+			c.samples = samples
+			if err := fill(c); err != nil {
+				// The draft may have met topics that another engine was changing.
+				if stale, _ := s.stale(ctx); stale {
+					return errOvertaken
+				}
+				return err
+			}
+			defer func() { events = c.events }()
+			return c.commit(context.WithoutCancel(ctx))
+		})
 	})
 	for _, event := range events {
 		if err == nil {
@@ -160,99 +180,102 @@ func (c *change) dropState(o store.Owner) {
 	c.cat.Chores = append(c.cat.Chores, catalog.Chore{DropState: o.Task})
 }
 
+// resume keeps, of a draft that was fenced once it had been stored, the rows that
+// no other engine has inserted since.
+func (c *change) resume() {
+	c.cat = c.Catalog().Clone()
+	c.inserts = slices.DeleteFunc(c.inserts, func(in insert) bool {
+		now := c.cat.Relations[in.target.Name]
+		return c.cat.Applied[in.mark] || now == nil || now.ID != in.target.ID
+	})
+}
+
 // commit stores the draft. The catalog's commit is the point of no return: it
-// lists the chores that follow, for the next Open to finish after a crash. Rows
+// lists the chores that follow, for any engine to finish after a crash. Rows
 // are inserted last, in one commit with the marks that keep a script from
 // inserting them again.
 func (c *change) commit(ctx context.Context) (err error) {
 	if err := c.unseatPrograms(ctx); err != nil {
 		return err
 	}
-	if err := c.formats.Commit(ctx); err != nil {
+	if err := c.createNewTopics(ctx); err != nil {
 		return err
 	}
 	if err := c.session.secrets.update(func(all map[string]string) { maps.Copy(all, c.secrets) }); err != nil {
 		return fmt.Errorf("store the credentials: %w", err)
 	}
-	c.tasks.stop(c.outdatedBy(c.cat))
-	defer func() {
-		if err != nil {
-			// The outcome is uncertain, so the store has the last word.
-			err = errors.Join(err, c.load(ctx))
+	if sameCatalog(c.cat, c.Catalog()) && (c.wanted == nil || len(c.inserts) == 0) {
+		err = c.commitRows(ctx)
+	} else if err = c.commitCatalog(ctx); err != nil && !errors.Is(err, store.ErrFenced) {
+		// The outcome is uncertain, so the store has the last word.
+		if again := c.load(ctx); again != nil && !strings.HasSuffix(again.Error(), err.Error()) {
+			err = errors.Join(err, again)
 		}
-		c.settleLookups()
-		c.reconcile()
-	}()
-
-	lease, err := c.env.Store.Claim(ctx, catalog.Owner)
-	if err != nil {
+	}
+	if c.settleLookups(); err != nil {
 		return err
 	}
-	defer lease.Release()
-	changed := !sameCatalog(c.cat, c.Catalog())
-	if c.cat.Chores != nil {
-		if err := commitCatalog(ctx, lease, c.cat, nil); err != nil {
+	return c.session.secrets.prune(c.Catalog())
+}
+
+// createNewTopics takes the making of users' new topics off the chores. A store may
+// refuse one, and that must fail the statement, not leave a chore that nobody can do.
+func (c *change) createNewTopics(ctx context.Context) error {
+	var left []catalog.Chore
+	for _, chore := range c.cat.Chores {
+		t := chore.CreateTopic
+		if t == nil || isSystemTopic(t.Name) || slices.Contains(left, catalog.Chore{DeleteTopic: t.Name}) {
+			left = append(left, chore)
+		} else if err := c.env.Store.CreateTopic(ctx, *t); errors.Is(err, store.ErrTopicExists) {
+			return fmt.Errorf("%w: %w", err, errOvertaken)
+		} else if err != nil {
 			return err
 		}
-		if err := c.doChores(ctx, c.cat); err != nil {
-			return err
-		}
+	}
+	c.cat.Chores = left
+	return nil
+}
+
+// commitRows commits a draft that leaves the catalog as it is.
+func (c *change) commitRows(ctx context.Context) error {
+	if err := c.formats.Commit(ctx); err != nil {
+		return err
 	}
 	appends, err := c.encodeInserts(ctx)
-	if err != nil {
-		return err
-	}
-	switch {
-	case changed || c.wanted != nil && appends != nil:
-		err = commitCatalog(ctx, lease, c.cat, appends)
-	case appends != nil:
+	if err == nil && appends != nil {
 		_, err = c.env.Store.Append(ctx, appends...).Wait(ctx)
 	}
+	return err
+}
+
+func (c *change) commitCatalog(ctx context.Context) error {
+	w, err := c.claimCatalog(ctx, c.cat.Revision)
 	if err != nil {
 		return err
 	}
-	c.catalog.Store(c.cat)
-	return c.session.secrets.prune(c.cat)
+	defer w.lease.Release()
+	if err := c.formats.Commit(ctx); err != nil {
+		return err
+	}
+	if c.cluster != nil {
+		c.fenceOutdated()
+	}
+	c.tasks.stop(c.outdatedBy(c.cat))
+	err = w.doChores(ctx, c.cat)
+	if c.stored = c.stored || !w.wrote.IsZero(); err != nil {
+		return err
+	}
+	appends, err := c.encodeInserts(ctx)
+	if err == nil {
+		err = w.write(ctx, c.cat, appends)
+	}
+	if err == nil {
+		c.adopt(c.cat)
+	}
+	return err
 }
 
 func sameCatalog(a, b *catalog.Catalog) bool {
 	return maps.Equal(a.Relations, b.Relations) && maps.Equal(a.Queries, b.Queries) && maps.Equal(a.Types, b.Types) &&
-		maps.Equal(a.Programs, b.Programs) && len(a.Applied) == len(b.Applied) && a.Chores == nil
-}
-
-func commitCatalog(ctx context.Context, lease store.Lease, c *catalog.Catalog, appends []store.Append) error {
-	stored := c.Clone()
-	delete(stored.Relations, rejectsName)
-	commit := &store.Commit{Appends: appends}
-	if err := stored.WriteTo(&commit.State); err != nil {
-		return err
-	}
-	if _, err := lease.Commit(ctx, commit).Wait(ctx); err != nil {
-		return fmt.Errorf("store the catalog: %w", err)
-	}
-	return nil
-}
-
-// doChores does a catalog's chores, and takes them off it.
-func (e *Engine) doChores(ctx context.Context, c *catalog.Catalog) error {
-	for _, chore := range c.Chores {
-		var err error
-		switch {
-		case chore.DropState != "":
-			err = e.env.Store.DropState(ctx, chore.DropState)
-		case chore.Start != nil:
-			err = task.SetPlace(ctx, e.env.Store, store.Owner{Task: chore.Start.Task, Partition: chore.Start.Part}, chore.Start.Offsets)
-		case chore.DeleteTopic != "":
-			if err = e.env.Columns.Forget(chore.DeleteTopic); err == nil {
-				err = e.env.Store.DeleteTopic(ctx, chore.DeleteTopic)
-			}
-		default:
-			err = e.env.Store.CreateTopic(ctx, *chore.CreateTopic)
-		}
-		if err != nil && !errors.Is(err, store.ErrNoTopic) && !errors.Is(err, store.ErrTopicExists) {
-			return err
-		}
-	}
-	c.Chores = nil
-	return nil
+		maps.Equal(a.Programs, b.Programs) && len(a.Applied) == len(b.Applied) && len(a.Chores) == 0
 }

@@ -60,7 +60,7 @@ func (c *change) create(ctx context.Context, stmt *syntax.Create) error {
 			return err
 		}
 	}
-	if err := c.settleTopic(ctx, r, own.Properties, 1); err != nil {
+	if err := c.settleTopic(ctx, r, own.Properties, c.partitions); err != nil {
 		return err
 	}
 	if err := c.checkStoredRows(ctx, r, stmt.Name.Pos); err != nil {
@@ -173,7 +173,8 @@ func (c *change) hideSecrets(typed []source.Property, old *catalog.Relation, pro
 		stored := catalog.Property{Name: p.Name, Value: p.Value}
 		if source.Properties.Secret(p.Name, p.Value) {
 			if c.session.secrets == "" {
-				return nil, syntax.Errorf(props.Get(p.Name).Pos, "%s holds a credential, and there is no file to keep it in", p.Name).Hintf("Read it from the environment, as '${NAME}'.")
+				return nil, syntax.Errorf(props.Get(p.Name).Pos, "%s holds a credential, and those are never stored on Kafka or for a test", p.Name).
+					Hintf("Write '${NAME}' in its place, and set NAME in the environment of every worker.")
 			}
 			stored.Value, stored.Secret = source.Properties.Mask(p.Name, p.Value), rand.Text()
 			if old != nil && old.Source != nil {

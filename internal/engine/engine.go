@@ -1,5 +1,5 @@
 // Package engine turns statements into catalog entries and tasks, and answers
-// queries. One Engine runs on a store at a time.
+// queries. One Engine runs on a store at a time, unless all are opened as Shared.
 //
 // Tasks run only while somebody holds them: a Run holds them all, and a one-off
 // query holds those that must catch up for its answer to be current.
@@ -43,24 +43,31 @@ type Options struct {
 	// Spread splits new persistent queries into parts, where their topics have
 	// several partitions.
 	Spread bool
+	// Shared says that other engines use the store at the same time.
+	Shared bool
+	// Partitions is how many a new topic has if nothing says. Zero means one.
+	Partitions int
 }
 
 // Engine is safe for concurrent use.
 type Engine struct {
-	env       exec.Env
-	logger    *slog.Logger
-	secrets   secretsFile
-	functions *function.Registry
-	sources   *source.Shared
-	lookups   lookupTables
-	versions  versions.Keeper
-	catalog   atomic.Pointer[catalog.Catalog]
-	spread    bool
+	env        exec.Env
+	logger     *slog.Logger
+	secrets    secretsFile
+	functions  *function.Registry
+	sources    *source.Shared
+	lookups    lookupTables
+	versions   versions.Keeper
+	catalog    atomic.Pointer[catalog.Catalog]
+	spread     bool
+	partitions int
+	cluster    *cluster // Nil unless Shared.
 
 	// changing is held to change the catalog, or which tasks run. It is taken
 	// before the lock of tasks.
 	changing sync.Mutex
 	tasks    taskSet
+	authored int64 // The last revision of the catalog that this engine stored.
 }
 
 // Open loads the catalog, and finishes any change to it that a crash cut short.
@@ -75,40 +82,21 @@ func Open(ctx context.Context, s store.Store, o Options) (*Engine, error) {
 	e := &Engine{
 		env:    exec.Env{Store: s, Hub: &task.Hub{}, Formats: codecs.New(s), Columns: o.Columns, CacheBytes: o.CacheBytes, Scratch: o.Scratch, ScratchDir: o.ScratchDir},
 		logger: o.Logger, secrets: secretsFile(o.SecretsFile), functions: functions, sources: source.NewShared(o.Connectors...),
-		spread: o.Spread, tasks: newTaskSet(), lookups: lookupTables{standIn: o.StandIn, byName: map[string]*lookupTable{}},
+		spread: o.Spread, partitions: max(o.Partitions, 1), tasks: newTaskSet(), lookups: lookupTables{standIn: o.StandIn, byName: map[string]*lookupTable{}},
 	}
 	e.sources.KeepTokensIn(s)
-	if err := e.load(ctx); err != nil {
+	if _, err := ensureTopic(ctx, s, store.Topic{Name: task.RejectsTopic, Partitions: 1}); err != nil {
+		return nil, err
+	}
+	if o.Shared {
+		err = e.openCluster(ctx)
+	} else {
+		err = e.load(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return e, nil
-}
-
-// load makes the engine's catalog that of the store, with no chores left.
-func (e *Engine) load(ctx context.Context) error {
-	lease, err := e.env.Store.Claim(ctx, catalog.Owner)
-	if err != nil {
-		return err
-	}
-	defer lease.Release()
-	c, err := catalog.Load(ctx, lease)
-	if err != nil {
-		return err
-	}
-	if c.Chores != nil {
-		if err := e.doChores(ctx, c); err != nil {
-			return err
-		}
-		if err := commitCatalog(ctx, lease, c, nil); err != nil {
-			return err
-		}
-	}
-	if _, err := ensureTopic(ctx, e.env.Store, task.RejectsTopic); err != nil {
-		return err
-	}
-	c.Relations[rejectsName] = rejectsRelation()
-	e.catalog.Store(c)
-	return nil
 }
 
 // rejectsName is that of the system stream. It is in every catalog in memory,
@@ -128,6 +116,10 @@ func rejectsRelation() *catalog.Relation {
 
 // Close stops every task. Calls to the engine must have returned.
 func (e *Engine) Close() {
+	if c := e.cluster; c != nil {
+		c.close()
+		c.helpers.Wait()
+	}
 	e.changing.Lock()
 	defer e.changing.Unlock()
 	e.tasks.stop(func(*running) bool { return true })

@@ -13,7 +13,6 @@ import (
 	"github.com/headwater-stream/headwater/internal/sql/record"
 	"github.com/headwater-stream/headwater/internal/sql/syntax"
 	"github.com/headwater-stream/headwater/internal/store"
-	"github.com/headwater-stream/headwater/internal/task"
 )
 
 const forEachProperty = "for_each"
@@ -137,7 +136,7 @@ func (e *Engine) catchUpChildren(ctx context.Context, c *catalog.Catalog, h *hol
 func (e *Engine) catchUpSource(ctx context.Context, c *catalog.Catalog, r *catalog.Relation, h *hold, waiting ...store.Owner) error {
 	parent := parentOf(c, r)
 	if parent == nil {
-		return e.tasks.catchUp(ctx, r.SourceOwner(), h, false)
+		return e.catchUpTask(ctx, r.SourceOwner(), h, false)
 	}
 	waiting = append(slices.Clip(waiting), r.SourceOwner())
 	var failures []error
@@ -148,14 +147,12 @@ func (e *Engine) catchUpSource(ctx context.Context, c *catalog.Catalog, r *catal
 	}
 	for _, q := range c.Upstream(parent.Topic) {
 		if !slices.Contains(waiting, q.Owner()) {
-			failures = append(failures, e.tasks.catchUp(ctx, q.Owner(), h, true))
+			failures = append(failures, e.catchUpTask(ctx, q.Owner(), h, true))
 		}
 	}
 	// Its first poll came before its parent had loaded, so only a new one will do.
-	if child := e.tasks.get(r.SourceOwner()); child != nil {
-		if err := child.CatchUp(ctx); err != nil && !errors.Is(err, task.ErrStopped) {
-			return fmt.Errorf("%s: %w", r.Name, err)
-		}
+	if err := e.catchUpTask(ctx, r.SourceOwner(), nil, true); err != nil {
+		return err
 	}
 	if errors.Join(failures...) != nil {
 		return fmt.Errorf("%s: its parent %s has not caught up", r.Name, parent.Name)

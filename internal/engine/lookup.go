@@ -50,7 +50,7 @@ func (t *lookupTable) close() {
 // lookupEntry needs the lock.
 func (e *Engine) lookupEntry(r *catalog.Relation) *lookupTable {
 	if e.lookups.byName[r.Name] == nil {
-		e.lookups.byName[r.Name] = &lookupTable{cache: lookup.NewCache(e.env.Store, r.LookupOwner())}
+		e.lookups.byName[r.Name] = &lookupTable{cache: lookup.NewCache(e.env.Store, r.LookupOwner(), e.cluster != nil)}
 	}
 	return e.lookups.byName[r.Name]
 }
@@ -103,19 +103,26 @@ func (e *Engine) openLookup(r *catalog.Relation, environ map[string]string) (*lo
 // settleLookups gives the lookup tables that a committed change defined its
 // environment, and lets go of the caches that it dropped.
 func (c *change) settleLookups() {
+	c.closeDroppedLookups(c.droppedLookups)
 	c.lookups.mu.Lock()
 	defer c.lookups.mu.Unlock()
-	for name, t := range c.lookups.byName {
-		if r := c.Catalog().Relations[name]; r == nil || r.Lookup == nil || slices.Contains(c.droppedLookups, name) {
-			t.close()
-			delete(c.lookups.byName, name)
-		}
-	}
 	for name, environ := range c.definedLookups {
 		if r := c.Catalog().Relations[name]; r != nil && r.Lookup != nil {
 			t := c.lookupEntry(r)
 			t.forget()
 			t.environ = environ
+		}
+	}
+}
+
+// closeDroppedLookups lets go of the tables that the catalog lacks, and of some more.
+func (e *Engine) closeDroppedLookups(also []string) {
+	e.lookups.mu.Lock()
+	defer e.lookups.mu.Unlock()
+	for name, t := range e.lookups.byName {
+		if r := e.Catalog().Relations[name]; r == nil || r.Lookup == nil || slices.Contains(also, name) {
+			t.close()
+			delete(e.lookups.byName, name)
 		}
 	}
 }
@@ -231,7 +238,7 @@ func (q scripted) dependsOn(queries []*catalog.Query) bool {
 // have to wait too long for a quota from those that failed.
 func (e *Engine) catchUpSlow(ctx context.Context, h *hold, queries []*catalog.Query) (waits, failures error) {
 	for _, q := range queries {
-		if err := e.tasks.catchUp(ctx, q.Owner(), h, true); errors.Is(err, task.ErrWaiting) {
+		if err := e.catchUpTask(ctx, q.Owner(), h, true); errors.Is(err, task.ErrWaiting) {
 			waits = errors.Join(waits, err)
 		} else {
 			failures = errors.Join(failures, err)

@@ -12,7 +12,7 @@ import (
 // reportLosses warns of the records that tasks have left out since before. With
 // strict, a task that rejected every new record is an error.
 func (s *session) reportLosses(ctx context.Context, before []TaskStatus, strict bool) error {
-	after, err := s.Status(ctx)
+	after, err := s.statuses(ctx, crew{})
 	if err != nil {
 		return err
 	}

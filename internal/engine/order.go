@@ -79,7 +79,7 @@ func (e *Engine) awaitQueries(ctx context.Context, c *catalog.Catalog, q *catalo
 		if slices.ContainsFunc(c.Upstream(feeder.Topics()...), func(other *catalog.Query) bool { return other.ID == q.ID }) {
 			continue
 		}
-		if err := e.tasks.catchUp(ctx, feeder.Owner(), nil, true); err != nil {
+		if err := e.catchUpTask(ctx, feeder.Owner(), nil, true); err != nil {
 			return err
 		}
 	}

@@ -32,6 +32,9 @@ func (e *Engine) Register(ctx context.Context, req RegisterRequest) (r Registrat
 	if !programName.MatchString(req.Name) {
 		return r, fmt.Errorf("%.300q cannot name a %s: use 1 to 200 ASCII letters, digits, '.', '_' and '-'", req.Name, req.Kind)
 	}
+	if err := e.refresh(ctx); err != nil {
+		return r, err
+	}
 	r.Program = catalog.Program{Name: req.Name, Kind: req.Kind, Parts: 1}
 	if req.Input != "" {
 		var bounds []store.Span

@@ -113,12 +113,13 @@ func (c *change) chooseTopic(ctx context.Context, r, old *catalog.Relation) erro
 		if err != nil {
 			return err
 		}
-		if !c.cat.Abandoned[r.Topic] || empty {
+		// An empty topic may be left from a draft of this statement that was never stored.
+		if r.OwnsTopic = empty; !c.cat.Abandoned[r.Topic] || empty {
 			break
 		}
 		r.Topic = fmt.Sprintf("%s_%d", base, n)
 	}
-	if r.OwnsTopic = c.cat.Abandoned[r.Topic]; r.Topic != base {
+	if r.Topic != base {
 		c.notef("the topic %s keeps the results of a dropped query, so %s uses the topic %s", base, syntax.QuoteName(r.Name), r.Topic)
 	}
 	delete(c.cat.Abandoned, r.Topic)

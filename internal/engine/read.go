@@ -18,6 +18,9 @@ var keyAndValue = column.Struct(column.Field{Name: "KEY", Type: column.Bytes}, c
 
 // Read implements Service.
 func (e *Engine) Read(ctx context.Context, req ReadRequest, send func(Records) error) error {
+	if err := e.refresh(ctx); err != nil {
+		return err
+	}
 	c := e.Catalog()
 	r, topic, _, err := e.findTopic(ctx, c, req.Name)
 	if err != nil {

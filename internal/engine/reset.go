@@ -26,6 +26,9 @@ type ResetRequest struct {
 
 // Reset implements Service.
 func (e *Engine) Reset(ctx context.Context, req ResetRequest) error {
+	if err := e.refresh(ctx); err != nil {
+		return err
+	}
 	if handled, err := e.resetProgram(ctx, req); handled {
 		return err
 	}
@@ -62,17 +65,12 @@ func (e *Engine) Reset(ctx context.Context, req ResetRequest) error {
 // withStopped stops a task, and commits the changes to its state that change returns.
 func (e *Engine) withStopped(ctx context.Context, o store.Owner, change func(store.State) (store.Changes, error)) error {
 	e.tasks.stop(func(r *running) bool { return r.Owner == o })
-	lease, err := e.env.Store.Claim(ctx, o)
-	if err != nil {
+	return store.Edit(ctx, e.env.Store, o, func(state store.State, c *store.Commit) (err error) {
+		// A task that is idle on another worker would not notice that it was fenced.
+		c.Appends = e.cluster.signals(signal{Kind: signalReset, Unit: o})
+		c.State, err = change(state)
 		return err
-	}
-	defer lease.Release()
-	changes, err := change(lease)
-	if err != nil {
-		return err
-	}
-	_, err = lease.Commit(ctx, &store.Commit{State: changes}).Wait(context.WithoutCancel(ctx))
-	return err
+	})
 }
 
 func (e *Engine) resetSource(ctx context.Context, r *catalog.Relation, req ResetRequest) error {

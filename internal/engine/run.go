@@ -24,10 +24,12 @@ func (e *Engine) Run(ctx context.Context, req RunRequest, send func(Event) error
 	if err := send(Event{Applied: true}); err != nil {
 		return err
 	}
-	before, err := e.Status(ctx)
+	before, err := e.statuses(ctx, crew{})
 	if err != nil {
 		return err
 	}
+	ctx, leave := e.join(ctx)
+	defer leave()
 	h := e.hold(req.Env, nil)
 	defer e.release(h)
 
@@ -131,14 +133,14 @@ func (e *Engine) catchUp(ctx context.Context, h *hold, poll bool, except []*cata
 	failures := make([]error, len(relations))
 	for i, r := range relations {
 		if topics = append(topics, r.Topic); r.Source != nil && parentOf(c, r) == nil {
-			sources.Go(func() { failures[i] = e.tasks.catchUp(ctx, r.SourceOwner(), h, poll) })
+			sources.Go(func() { failures[i] = e.catchUpTask(ctx, r.SourceOwner(), h, poll) })
 		}
 	}
 	sources.Wait()
 	failures = append(failures, e.catchUpChildren(ctx, c, h))
 	for _, q := range c.Upstream(topics...) {
 		if !slices.Contains(except, q) {
-			failures = append(failures, e.tasks.catchUp(ctx, q.Owner(), h, true))
+			failures = append(failures, e.catchUpTask(ctx, q.Owner(), h, true))
 		}
 	}
 	if ctx.Err() != nil {
@@ -156,7 +158,11 @@ func (s *session) endure(ctx context.Context, failure error, once bool, recovere
 	if err := s.send(Event{Warning: failure.Error() + " (will retry)"}); err != nil {
 		return err
 	}
-	tick := time.NewTicker(250 * time.Millisecond)
+	interval := 250 * time.Millisecond
+	if s.cluster != nil {
+		interval = 2 * time.Second // Each look sends a signal for every task of another worker.
+	}
+	tick := time.NewTicker(interval)
 	defer tick.Stop()
 	for {
 		select {

@@ -138,21 +138,20 @@ const lookupPatience = 3 * time.Second
 func (s *session) catchUpQuery(ctx context.Context, q *catalog.Query, deadline time.Time) error {
 	h := s.hold(s.environ, []*catalog.Query{q})
 	defer s.release(h)
-	r := s.tasks.get(q.Owner())
-	if r == nil || q.Lookups == nil {
-		return s.tasks.catchUp(ctx, q.Owner(), h, true)
+	if q.Lookups == nil {
+		return s.catchUpTask(ctx, q.Owner(), h, true)
 	}
 	slow := errors.New("it is still making lookups")
-	if r.startedBy != h {
+	if r := s.tasks.get(q.Owner()); r == nil || r.startedBy != h {
 		// It goes on after the answer, so nothing is lost by not waiting.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, deadline, slow)
 		defer cancel()
 	}
-	switch err := s.catchUpPartsBy(ctx, q, deadline); {
+	switch err := s.catchUpUnits(ctx, s.queryUnits(q), goal{hold: h, deadline: deadline}); {
 	case errors.Is(err, task.ErrWaiting) || errors.Is(err, slow):
 		return s.send(Event{Warning: fmt.Sprintf("%s is behind, and the answer has only its results so far: %v", q.Name(), err)})
-	case err != nil && !errors.Is(err, task.ErrStopped):
+	case err != nil:
 		return fmt.Errorf("%s: %w", q.Name(), err)
 	}
 	return nil

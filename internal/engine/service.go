@@ -109,4 +109,6 @@ type TaskStatus struct {
 	task.Status
 	// Lag counts the offsets that a query has still to read.
 	Lag int64
+	// Workers names those that it falls to, in a cluster.
+	Workers []string
 }

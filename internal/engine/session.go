@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +42,7 @@ func (e *Engine) Exec(ctx context.Context, req ExecRequest, send func(Event) err
 		return err
 	}
 	for _, st := range statements {
-		if err := context.Cause(ctx); err != nil {
+		if err := cmp.Or(context.Cause(ctx), e.refresh(ctx)); err != nil {
 			return err
 		}
 		if isQuestion(st.Statement) {

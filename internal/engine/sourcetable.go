@@ -121,12 +121,11 @@ func tableKey(r *catalog.Relation) string {
 }
 
 func (e *Engine) describeTable(ctx context.Context, r *catalog.Relation) (table.Description, error) {
-	view, err := e.env.Store.View(ctx, r.SourceOwner())
+	state, err := e.env.Store.Peek(ctx, r.SourceOwner())
 	if err != nil {
 		return table.Description{}, err
 	}
-	defer view.Close()
-	return table.Describe(ctx, view)
+	return table.Describe(ctx, state)
 }
 
 // checkTableProperties refuses what only makes sense for events.

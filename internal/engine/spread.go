@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/sql/exec"
@@ -120,18 +119,6 @@ func (e *Engine) PartJob(q *catalog.Query, part catalog.Part) (*exec.Persistent,
 		job.Split, job.Part, job.CacheBytes = q, part, max(1, job.CacheBytes/q.Stages[part.Stage].Parts)
 	}
 	return job, err
-}
-
-// catchUpPartsBy is Task.CatchUpBy for each of a query's running parts, in order.
-func (e *Engine) catchUpPartsBy(ctx context.Context, q *catalog.Query, deadline time.Time) error {
-	for _, part := range q.Parts() {
-		if r := e.tasks.get(part.Owner); r != nil {
-			if err := r.CatchUpBy(ctx, deadline); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // inputsOf returns those of a query's inputs that a part reads.

@@ -2,11 +2,10 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/store"
@@ -31,15 +30,32 @@ type running struct {
 // lock lets others read it meanwhile.
 type taskSet struct {
 	holds []*hold
+	held  atomic.Bool // There are holds.
 
 	mu      sync.Mutex
 	running map[store.Owner]*running
+	changed chan struct{} // Closed and replaced by announce.
 	// environs has the environment of whoever last defined each source.
 	environs map[string]map[string]string
 }
 
 func newTaskSet() taskSet {
-	return taskSet{running: map[store.Owner]*running{}, environs: map[string]map[string]string{}}
+	return taskSet{running: map[store.Owner]*running{}, changed: make(chan struct{}), environs: map[string]map[string]string{}}
+}
+
+// news returns a channel that is closed when the catalog, the tasks or what is known
+// of other workers has next changed.
+func (t *taskSet) news() <-chan struct{} {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.changed
+}
+
+func (t *taskSet) announce() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	close(t.changed)
+	t.changed = make(chan struct{})
 }
 
 func (t *taskSet) get(o store.Owner) *running {
@@ -90,24 +106,6 @@ func (t *taskSet) holder(q *catalog.Query) *hold {
 	return nil
 }
 
-// catchUp waits for those units of an owner's task that are running. A source's
-// first poll will do if h started it, or if poll is false.
-func (t *taskSet) catchUp(ctx context.Context, o store.Owner, h *hold, poll bool) error {
-	units := slices.DeleteFunc(t.list(), func(r *running) bool { return r.owner.Task != o.Task })
-	slices.SortFunc(units, func(a, b *running) int { return store.CompareOwners(a.owner, b.owner) })
-	for _, r := range units {
-		wait := r.CatchUp
-		if r.source != nil && (!poll || r.startedBy == h) {
-			wait = r.firstPoll
-		}
-		// A task that was stopped meanwhile was paused, dropped or replaced by somebody else.
-		if err := wait(ctx); err != nil && !errors.Is(err, task.ErrStopped) {
-			return fmt.Errorf("%s: %w", r.Name, err)
-		}
-	}
-	return nil
-}
-
 // anyTroubled leaves some queries out of account.
 func (t *taskSet) anyTroubled(except []*catalog.Query) bool {
 	return slices.ContainsFunc(t.list(), func(r *running) bool {
@@ -121,6 +119,10 @@ func (t *taskSet) anyTroubled(except []*catalog.Query) bool {
 
 // hold runs some queries or, with nil, every task, until release.
 func (e *Engine) hold(environ map[string]string, only []*catalog.Query) *hold {
+	if c := e.cluster; c != nil && only != nil {
+		_ = e.lookAtGroup(c.ctx) // The keeper goes on looking, and reports a failure.
+		defer c.poke()
+	}
 	e.changing.Lock()
 	defer e.changing.Unlock()
 	h := &hold{only: only, environ: environ}
@@ -136,19 +138,21 @@ func (e *Engine) release(h *hold) {
 	e.reconcile()
 }
 
-// reconcile makes the running tasks those that are defined and held.
+// reconcile makes the running tasks those that are defined, held and this engine's.
 func (e *Engine) reconcile() {
 	c := e.Catalog()
-	outdated := e.outdatedBy(c)
-	e.tasks.stop(func(r *running) bool { return outdated(r) || e.tasks.holder(r.query) == nil })
+	units := e.units(c)
+	outdated, ours := e.outdatedBy(c), e.ours(c, units)
+	e.tasks.held.Store(len(e.tasks.holds) > 0)
+	e.tasks.stop(func(r *running) bool { return outdated(r) || e.tasks.holder(r.query) == nil || !ours(r.owner) })
+	defer e.tasks.announce()
 	allStarted := make(chan struct{})
 	defer close(allStarted)
 	// Sources start last, so that their readers are handed their first batches.
-	units := e.units(c)
 	for _, sources := range []bool{false, true} {
 		for _, u := range units {
 			h := e.tasks.holder(u.query)
-			if (u.source != nil) == sources && u.config != nil && h != nil && !u.Paused && !u.Retired && e.tasks.get(u.owner) == nil {
+			if (u.source != nil) == sources && u.runnable() && h != nil && ours(u.owner) && e.tasks.get(u.owner) == nil {
 				e.start(u, h, allStarted)
 			}
 		}
@@ -158,6 +162,9 @@ func (e *Engine) reconcile() {
 func (e *Engine) start(u unit, h *hold, allStarted <-chan struct{}) {
 	config := u.config(h, allStarted)
 	config.Name, config.Owner, config.Store, config.Hub, config.Logger = u.name, u.owner, e.env.Store, e.env.Hub, e.logger
+	if e.cluster != nil {
+		config.Claim = e.claim
+	}
 	r := &running{origin: u.origin, startedBy: h}
 	r.Task, r.firstPoll = task.Start(config)
 	e.tasks.mu.Lock()

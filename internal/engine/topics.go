@@ -17,6 +17,9 @@ func isSystemTopic(name string) bool { return strings.HasPrefix(name, systemTopi
 // Destination implements Service. A name that no topic has may be that of a stream
 // or a table, in any letter case.
 func (e *Engine) Destination(ctx context.Context, name string) (store.Topic, error) {
+	if err := e.refresh(ctx); err != nil {
+		return store.Topic{}, err
+	}
 	c := e.Catalog()
 	if _, err := e.env.Store.Bounds(ctx, name); errors.Is(err, store.ErrNoTopic) {
 		if r := findRelation(c, name); r != nil && r.Lookup != nil {
@@ -37,7 +40,7 @@ func (e *Engine) Destination(ctx context.Context, name string) (store.Topic, err
 			return store.Topic{}, fmt.Errorf("cannot append to %s: it holds the results of the query that makes %s", name, r.Name)
 		}
 	}
-	partitions, err := ensureTopic(ctx, e.env.Store, name)
+	partitions, err := ensureTopic(ctx, e.env.Store, store.Topic{Name: name, Partitions: e.partitions})
 	return store.Topic{Name: name, Partitions: partitions}, err
 }
 
@@ -51,15 +54,14 @@ func topicNames(ctx context.Context, s store.Store) (names []string, err error) 
 	return names, err
 }
 
-// ensureTopic makes a topic of one partition unless it exists, and returns how
-// many it has.
-func ensureTopic(ctx context.Context, s store.Store, name string) (partitions int, err error) {
-	bounds, err := s.Bounds(ctx, name)
+// ensureTopic makes a topic unless it exists, and returns how many partitions it has.
+func ensureTopic(ctx context.Context, s store.Store, t store.Topic) (partitions int, err error) {
+	bounds, err := s.Bounds(ctx, t.Name)
 	if !errors.Is(err, store.ErrNoTopic) {
 		return len(bounds), err
 	}
-	if err = s.CreateTopic(ctx, store.Topic{Name: name, Partitions: 1}); errors.Is(err, store.ErrTopicExists) {
-		return ensureTopic(ctx, s, name)
+	if err = s.CreateTopic(ctx, t); errors.Is(err, store.ErrTopicExists) {
+		return ensureTopic(ctx, s, t)
 	}
-	return 1, err
+	return t.Partitions, err
 }

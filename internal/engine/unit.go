@@ -20,17 +20,20 @@ const (
 )
 
 // unit is one partition of a task that the catalog defines. The units of one task
-// share all but owner.Partition, inputs and config, and catch up in order of partition.
+// share all but owner.Partition, stage, inputs and config, and catch up in order of stage.
 type unit struct {
 	origin
 	catalog.Definition
 	name, kind string // As status shows them.
 	serial     int64
+	stage      int
 	inputs     []task.Input // Only what Place.Lag needs.
 	// config has the job and its pace, and is nil if the engine does not run the unit.
 	// allStarted is closed once the units that start together are running.
 	config func(h *hold, allStarted <-chan struct{}) task.Config
 }
+
+func (u unit) runnable() bool { return u.config != nil && !u.Paused && !u.Retired }
 
 // origin is what a unit was made from. Entries of the catalog never change, so a
 // task must start again exactly when its origin does.
@@ -73,7 +76,7 @@ func (e *Engine) sourceUnit(c *catalog.Catalog, r *catalog.Relation) unit {
 func (e *Engine) queryUnits(q *catalog.Query) (units []unit) {
 	for _, part := range q.Parts() {
 		units = append(units, unit{
-			origin: origin{owner: part.Owner, query: q}, Definition: q.Definition, name: q.Name(), kind: "query", serial: q.Serial, inputs: partInputs(q, part),
+			origin: origin{owner: part.Owner, query: q}, Definition: q.Definition, name: q.Name(), kind: "query", serial: q.Serial, stage: part.Stage, inputs: partInputs(q, part),
 			config: func(h *hold, allStarted <-chan struct{}) task.Config {
 				return task.Config{Job: queryJob{e, q, part, h.environ, allStarted}, Linger: queryLinger, CommitBytes: queryCommitBytes}
 			},
@@ -93,11 +96,16 @@ func programUnits(p *catalog.Program) (units []unit) {
 	return units
 }
 
-// outdatedBy returns a test for the running tasks that a catalog does not define.
-func (e *Engine) outdatedBy(c *catalog.Catalog) func(*running) bool {
+func (e *Engine) origins(c *catalog.Catalog) map[origin]bool {
 	defined := map[origin]bool{}
 	for _, u := range e.units(c) {
 		defined[u.origin] = true
 	}
+	return defined
+}
+
+// outdatedBy returns a test for the running tasks that a catalog does not define.
+func (e *Engine) outdatedBy(c *catalog.Catalog) func(*running) bool {
+	defined := e.origins(c)
 	return func(r *running) bool { return !defined[r.origin] }
 }

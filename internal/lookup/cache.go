@@ -28,10 +28,14 @@ const (
 // far fewer, so the cache holds little more than what is fresh.
 const maxFreed = 4096
 
+// maxUnsentBytes ends a round of asking early in a shared cache, to bound its commit.
+const maxUnsentBytes = 16 << 20
+
 // Cache holds the answers of one table. Only its store's cache keeps any in memory.
 type Cache struct {
-	store store.Store
-	owner store.Owner
+	store  store.Store
+	owner  store.Owner
+	shared bool
 
 	writing chan struct{} // Holds a token while there is a writer.
 	freedTo []byte        // The writer's. No time key before it is left.
@@ -40,9 +44,11 @@ type Cache struct {
 	lease store.Lease // Nil until first used, and after a failure.
 }
 
-// NewCache returns the cache that an owner's state holds. Close it when done.
-func NewCache(s store.Store, owner store.Owner) *Cache {
-	return &Cache{store: s, owner: owner, writing: make(chan struct{}, 1), freedTo: []byte{timeSpace}}
+// NewCache returns the cache that an owner's state holds. Close it when done. If it
+// is shared with other processes, it keeps no lease: it reads views, and commits the
+// answers of a round of asking together.
+func NewCache(s store.Store, owner store.Owner, shared bool) *Cache {
+	return &Cache{store: s, owner: owner, shared: shared, writing: make(chan struct{}, 1), freedTo: []byte{timeSpace}}
 }
 
 func (c *Cache) claim(ctx context.Context) (store.Lease, error) {
@@ -80,17 +86,30 @@ func timeKey(at time.Time, name []byte) []byte {
 	return append(appendTime([]byte{timeSpace}, at), name...)
 }
 
-// get returns the zero Answer for a key that has none.
-func (c *Cache) get(ctx context.Context, names [][]byte) ([]Answer, error) {
+func (c *Cache) read(ctx context.Context, names [][]byte) ([][]byte, error) {
+	if c.shared {
+		view, err := c.store.View(ctx, c.owner)
+		if err != nil {
+			return nil, err
+		}
+		defer view.Close()
+		return view.Get(ctx, names...)
+	}
 	lease, err := c.claim(ctx)
 	if err != nil {
 		return nil, err
 	}
 	values, err := lease.Get(ctx, names...)
+	if err != nil && ctx.Err() == nil {
+		c.Close()
+	}
+	return values, err
+}
+
+// get returns the zero Answer for a key that has none.
+func (c *Cache) get(ctx context.Context, names [][]byte) ([]Answer, error) {
+	values, err := c.read(ctx, names)
 	if err != nil {
-		if ctx.Err() == nil {
-			c.Close()
-		}
 		return nil, fmt.Errorf("read the cache: %w", err)
 	}
 	answers := make([]Answer, len(values))
@@ -111,9 +130,10 @@ func (c *Cache) get(ctx context.Context, names [][]byte) ([]Answer, error) {
 
 // writer is the one caller that may ask and write, so no key is asked for twice.
 type writer struct {
-	cache *Cache
-	lease store.Lease
-	last  *store.Pending // Nil if nothing was written.
+	cache  *Cache
+	lease  store.Lease    // Nil if the cache is shared.
+	last   *store.Pending // Nil if nothing was written.
+	unsent store.Changes
 }
 
 func (c *Cache) write(ctx context.Context) (*writer, error) {
@@ -121,6 +141,9 @@ func (c *Cache) write(ctx context.Context) (*writer, error) {
 	case c.writing <- struct{}{}:
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
+	}
+	if c.shared {
+		return &writer{cache: c}, nil
 	}
 	lease, err := c.claim(ctx)
 	if err != nil {
@@ -133,25 +156,46 @@ func (c *Cache) write(ctx context.Context) (*writer, error) {
 // put starts to commit an answer, while the next is asked for. It has cost a
 // request, so it is kept even if ctx has ended.
 func (w *writer) put(ctx context.Context, name []byte, old, a Answer) {
-	var c store.Commit
 	if !old.Fetched.IsZero() {
-		c.State.Delete(timeKey(old.Fetched, name))
+		w.unsent.Delete(timeKey(old.Fetched, name))
 	}
-	c.State.Set(name, append(appendTime([]byte{version}, a.Fetched), a.Document...))
-	c.State.Set(timeKey(a.Fetched, name), []byte{})
-	w.last = w.lease.Commit(context.WithoutCancel(ctx), &c)
+	w.unsent.Set(name, append(appendTime([]byte{version}, a.Fetched), a.Document...))
+	w.unsent.Set(timeKey(a.Fetched, name), []byte{})
+	if w.lease != nil {
+		w.send(context.WithoutCancel(ctx))
+	}
 }
 
-// finish frees answers from before oldest, and waits until all is durable.
-func (w *writer) finish(ctx context.Context, oldest time.Time) error {
-	defer func() { <-w.cache.writing }()
-	if w.last == nil {
-		return nil
+func (w *writer) send(ctx context.Context) {
+	if w.unsent.Size() > 0 {
+		w.last, w.unsent = w.lease.Commit(ctx, &store.Commit{State: w.unsent}), store.Changes{}
 	}
+}
+
+// full reports whether the writer should finish before it is given more.
+func (w *writer) full() bool { return w.unsent.Size() >= maxUnsentBytes }
+
+// finish frees answers from before oldest, and waits until all is durable.
+func (w *writer) finish(ctx context.Context, oldest time.Time) (err error) {
+	defer func() { <-w.cache.writing }()
 	ctx = context.WithoutCancel(ctx)
-	err := w.free(ctx, oldest)
-	if err == nil {
-		_, err = w.last.Wait(ctx)
+	switch {
+	case w.last != nil:
+		if err = w.free(ctx, w.lease, oldest, &w.unsent); err == nil {
+			w.send(ctx)
+			_, err = w.last.Wait(ctx)
+		}
+	case w.unsent.Size() > 0:
+		from := w.cache.freedTo
+		err = store.Edit(ctx, w.cache.store, w.cache.owner, func(state store.State, c *store.Commit) error {
+			// The new answers come last, since an expired one may have the same name.
+			w.cache.freedTo = from
+			err := w.free(ctx, state, oldest, &c.State)
+			for change := range w.unsent.All() {
+				c.State.Add(change)
+			}
+			return err
+		})
 	}
 	if err != nil {
 		w.cache.Close()
@@ -160,26 +204,22 @@ func (w *writer) finish(ctx context.Context, oldest time.Time) error {
 	return nil
 }
 
-func (w *writer) free(ctx context.Context, oldest time.Time) error {
+func (w *writer) free(ctx context.Context, state store.State, oldest time.Time, changes *store.Changes) error {
 	expired := store.Range{From: w.cache.freedTo, To: timeKey(oldest, nil)}
 	if bytes.Compare(expired.From, expired.To) >= 0 {
 		return nil
 	}
-	var c store.Commit
 	freed := 0
-	for e, err := range w.lease.Scan(ctx, expired) {
+	for e, err := range state.Scan(ctx, expired) {
 		if err != nil {
 			return err
 		}
-		c.State.Delete(e.Key)
-		c.State.Delete(e.Key[headerBytes:])
+		changes.Delete(e.Key)
+		changes.Delete(e.Key[headerBytes:])
 		w.cache.freedTo = bytes.Clone(e.Key)
 		if freed++; freed == maxFreed {
 			break
 		}
-	}
-	if freed > 0 {
-		w.last = w.lease.Commit(ctx, &c)
 	}
 	return nil
 }

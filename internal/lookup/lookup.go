@@ -94,7 +94,7 @@ func (t *Table) Find(ctx context.Context, keys *column.Vector) (answers []Answer
 		if !stale(old) {
 			continue
 		}
-		if i > 0 && time.Since(began) >= Stint {
+		if i > 0 && time.Since(began) >= Stint || w.full() {
 			return answers[:i], nil
 		}
 		document, err := t.Ask(ctx, keys, i)

@@ -47,7 +47,7 @@ func open(t *testing.T) (*lookup.Table, *counter, store.Store) {
 		t.Fatal(err)
 	}
 	c := &counter{asked: map[int64]int{}}
-	table := &lookup.Table{Asker: c, Cache: lookup.NewCache(s, owner), TTL: time.Hour}
+	table := &lookup.Table{Asker: c, Cache: lookup.NewCache(s, owner, false), TTL: time.Hour}
 	t.Cleanup(func() {
 		table.Cache.Close()
 		s.Close()
@@ -105,7 +105,7 @@ func TestAnAnswerOutlivesItsCaller(t *testing.T) {
 	c.during = cancel
 	find(ctx, t, table, 0, 1)
 	table.Cache.Close()
-	table.Cache = lookup.NewCache(s, owner)
+	table.Cache = lookup.NewCache(s, owner, false)
 	find(t.Context(), t, table, 0, 1)
 	c.expect(t, 1, 1)
 }

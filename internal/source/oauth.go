@@ -98,7 +98,6 @@ type grant struct {
 	seal  cipher.AEAD
 	turn  *semaphore.Weighted
 
-	loaded  bool
 	refresh string // The newest refresh token.
 	saved   string // The newest that is configured or durable.
 	tokens  map[oauthConfig]*oauth2.Token
@@ -140,11 +139,15 @@ func (c *client) accessToken(ctx context.Context, stale *oauth2.Token) (*oauth2.
 	}
 	defer g.turn.Release(1)
 	ctx = context.WithoutCancel(ctx)
-	if err := c.shared.syncGrant(ctx, g); err != nil {
+	if err := c.shared.saveGrant(ctx, g); err != nil {
 		return nil, err
 	}
-	c.cfg.secrets.issued.add(g.refresh)
 	if token := g.tokens[o]; !token.Valid() || token == stale {
+		// Another worker may have had the source meanwhile, and used the token.
+		if err := c.shared.loadGrant(ctx, g); err != nil {
+			return nil, err
+		}
+		c.cfg.secrets.issued.add(g.refresh)
 		token, err := c.fetchToken(ctx, g.refresh)
 		if err != nil {
 			return nil, c.explainToken(err)
@@ -152,7 +155,7 @@ func (c *client) accessToken(ctx context.Context, stale *oauth2.Token) (*oauth2.
 		if g.tokens[o] = token; g.refresh != "" {
 			g.refresh = token.RefreshToken
 		}
-		if err := c.shared.syncGrant(ctx, g); err != nil {
+		if err := c.shared.saveGrant(ctx, g); err != nil {
 			return nil, err
 		}
 	}
@@ -160,27 +163,34 @@ func (c *client) accessToken(ctx context.Context, stale *oauth2.Token) (*oauth2.
 	return g.tokens[o], nil
 }
 
-// syncGrant loads the refresh token the first time, and saves it whenever it is new.
-func (s *Shared) syncGrant(ctx context.Context, g *grant) error {
-	if g.refresh == "" || g.loaded && g.refresh == g.saved {
+// loadGrant takes the refresh token that was saved last, if there is one.
+func (s *Shared) loadGrant(ctx context.Context, g *grant) error {
+	if g.refresh == "" {
 		return nil
 	}
 	if s.tokenStore == nil {
 		return task.Permanent(errors.New("the server may replace oauth2_refresh_token when it is used, and nothing is stored here: give an access token as bearer_token"))
 	}
-	s.savingToken.Lock()
-	defer s.savingToken.Unlock()
-	lease, err := s.tokenStore.Claim(ctx, tokenOwner)
+	view, err := s.tokenStore.View(ctx, tokenOwner)
 	if err != nil {
 		return fmt.Errorf("open the saved refresh tokens: %w", err)
 	}
-	defer lease.Release()
-	if !g.loaded {
-		return g.load(ctx, lease)
+	defer view.Close()
+	return g.load(ctx, view)
+}
+
+// saveGrant saves the refresh token if it is new.
+func (s *Shared) saveGrant(ctx context.Context, g *grant) error {
+	if g.refresh == g.saved {
+		return nil
 	}
-	var commit store.Commit
-	commit.State.Set(g.entry, g.seal.Seal([]byte{stateVersion}, nil, []byte(g.refresh), nil))
-	if _, err := lease.Commit(ctx, &commit).Wait(ctx); err != nil {
+	s.savingToken.Lock()
+	defer s.savingToken.Unlock()
+	err := store.Edit(ctx, s.tokenStore, tokenOwner, func(_ store.State, c *store.Commit) error {
+		c.State.Set(g.entry, g.seal.Seal([]byte{stateVersion}, nil, []byte(g.refresh), nil))
+		return nil
+	})
+	if err != nil {
 		return fmt.Errorf("save the new refresh token: %w", err)
 	}
 	g.saved = g.refresh
@@ -203,7 +213,6 @@ func (g *grant) load(ctx context.Context, state store.State) error {
 		}
 		g.refresh, g.saved = string(token), string(token)
 	}
-	g.loaded = true
 	return nil
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -15,25 +16,37 @@ type Members struct {
 	All []string
 }
 
-// Own returns the owners that fall to Self. Every member works out the same split,
-// which gives each an even share of a task's partitions, and moves few of them when a
-// member comes or goes. It only spreads the work: Claim is what keeps it safe.
+// Own returns the owners that Assign gives to Self, in order.
 func (m Members) Own(owners []Owner) (own []Owner) {
-	if len(m.All) == 0 {
-		return nil
-	}
-	type seat struct{ task, member string }
-	taken := map[seat]int{}
-	for _, o := range slices.SortedFunc(slices.Values(owners), CompareOwners) {
-		rank := func(member string) uint64 { return xxh3.HashString(fmt.Sprint(member, "/", o.Task, "/", o.Partition)) }
-		chosen := slices.MinFunc(m.All, func(a, b string) int {
-			return cmp.Or(cmp.Compare(taken[seat{o.Task, a}], taken[seat{o.Task, b}]), cmp.Compare(rank(a), rank(b)))
-		})
-		if taken[seat{o.Task, chosen}]++; chosen == m.Self {
+	for o, member := range Assign(m.All, owners) {
+		if member == m.Self {
 			own = append(own, o)
 		}
 	}
 	return own
+}
+
+// Assign yields each owner, in order, with the member that it falls to. Every member
+// works out the same split, which gives each an even share of a task's partitions, and
+// moves few of them when a member comes or goes. It only spreads the work: Claim is
+// what keeps it safe.
+func Assign(members []string, owners []Owner) iter.Seq2[Owner, string] {
+	return func(yield func(Owner, string) bool) {
+		if len(members) == 0 {
+			return
+		}
+		type seat struct{ task, member string }
+		taken := map[seat]int{}
+		for _, o := range slices.SortedFunc(slices.Values(owners), CompareOwners) {
+			seed := xxh3.HashString(fmt.Sprint(o.Task, "/", o.Partition))
+			chosen := slices.MinFunc(members, func(a, b string) int {
+				return cmp.Or(cmp.Compare(taken[seat{o.Task, a}], taken[seat{o.Task, b}]), cmp.Compare(xxh3.HashStringSeed(a, seed), xxh3.HashStringSeed(b, seed)))
+			})
+			if taken[seat{o.Task, chosen}]++; !yield(o, chosen) {
+				return
+			}
+		}
+	}
 }
 
 // CompareOwners orders owners by task, and then by partition.

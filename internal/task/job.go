@@ -23,7 +23,8 @@ import (
 type Job interface {
 	// Open loads the task's place from its state. The worker may go on reading
 	// state, which shows what earlier commits wrote but not the open Tx. Keys that
-	// start with a zero byte belong to this package.
+	// start with a zero byte are for what other processes peek at, such as this
+	// package's place and totals.
 	Open(ctx context.Context, state store.State) (Worker, error)
 }
 

@@ -35,8 +35,8 @@ type flight struct {
 }
 
 // attempt runs the job until ctx ends or something fails.
-func (t *Task) attempt(ctx context.Context) error {
-	lease, err := t.Store.Claim(ctx, t.Owner)
+func (t *Task) attempt(ctx context.Context, fenced bool) error {
+	lease, err := t.claim(ctx, fenced)
 	if err != nil {
 		return err
 	}

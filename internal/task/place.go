@@ -8,19 +8,14 @@ import (
 	"github.com/headwater-stream/headwater/internal/store"
 )
 
-// SetPlace moves the place of a task that is not running.
-func SetPlace(ctx context.Context, s store.Store, o store.Owner, place Place) error {
-	var c store.Commit
-	if err := place.WriteTo(&c.State); err != nil {
-		return err
-	}
-	lease, err := s.Claim(ctx, o)
-	if err != nil {
-		return err
-	}
-	defer lease.Release()
-	_, err = lease.Commit(ctx, &c).Wait(ctx)
-	return err
+// StartAt gives a task its first place. One that has a place keeps it.
+func StartAt(ctx context.Context, s store.Store, o store.Owner, place Place) error {
+	return store.Edit(ctx, s, o, func(state store.State, c *store.Commit) error {
+		if old, err := LoadPlace(ctx, state); err != nil || old != nil {
+			return err
+		}
+		return place.WriteTo(&c.State)
+	})
 }
 
 // WriteTo adds the place to a commit of a task's state.

@@ -51,6 +51,9 @@ type Config struct {
 	CommitBytes int
 	// GiveUp ends the task at a permanent error, which Wait and CatchUp then return.
 	GiveUp bool
+	// Claim, if set, stands in for Store.Claim where processes hand tasks to each other,
+	// so that being fenced is no news. fenced says that the last attempt ended that way.
+	Claim func(ctx context.Context, o store.Owner, fenced bool) (store.Lease, error)
 }
 
 // Task is a running job.
@@ -154,8 +157,8 @@ func (t *Task) run(ctx context.Context) {
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.Multiplier, retry.MaxInterval = firstRetry, 2, slowestRetry
 	retry.Reset()
-	for failures := 1; ; failures++ {
-		err := t.attempt(ctx)
+	for failures, fenced := 1, false; ; failures++ {
+		err := t.attempt(ctx, fenced)
 		if ctx.Err() != nil {
 			return
 		}
@@ -175,9 +178,18 @@ func (t *Task) run(ctx context.Context) {
 		if IsPermanent(err) {
 			delay = slowestRetry
 		}
-		t.failed(err, IsPermanent(err) || failures >= MaxAttempts, asked)
+		if fenced = errors.Is(err, store.ErrFenced); !fenced || t.Claim == nil || failures >= MaxAttempts {
+			t.failed(err, IsPermanent(err) || failures >= MaxAttempts, asked)
+		}
 		_ = t.rest(ctx, asked, func(ctx context.Context) error { return sleep(ctx, delay) })
 	}
+}
+
+func (t *Task) claim(ctx context.Context, fenced bool) (store.Lease, error) {
+	if t.Claim != nil {
+		return t.Claim(ctx, t.Owner, fenced)
+	}
+	return t.Store.Claim(ctx, t.Owner)
 }
 
 // failed notes a failure. It logs only news, and leaves that to whoever waits

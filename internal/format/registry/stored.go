@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
-	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json"
 
 	"github.com/headwater-stream/headwater/internal/store"
@@ -23,10 +21,7 @@ import (
 // fences any other process that is registering, so two never pick the same id.
 var owner = store.Owner{Task: "_schemas"}
 
-const (
-	storedVersion = 1
-	maxAttempts   = 20 // To register, while other processes do too.
-)
+const storedVersion = 1
 
 type entry struct {
 	Version int    `json:"version"`
@@ -177,20 +172,10 @@ func (r *stored) Retire(ctx context.Context, subject string) error {
 }
 
 // write stores the entry, if any, that next gives once all others are loaded.
-func (r *stored) write(ctx context.Context, next func() (*entry, error)) (err error) {
+func (r *stored) write(ctx context.Context, next func() (*entry, error)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// Writers that retried at once could fence each other for ever.
-	pace := backoff.NewExponentialBackOff()
-	pace.InitialInterval, pace.MaxInterval = time.Millisecond, time.Second
-	_, err = backoff.Retry(ctx, func() (struct{}, error) {
-		err := r.attempt(ctx, next)
-		if err != nil && !errors.Is(err, store.ErrFenced) {
-			err = backoff.Permanent(err)
-		}
-		return struct{}{}, err
-	}, backoff.WithBackOff(pace), backoff.WithMaxTries(maxAttempts))
-	return err
+	return store.Contend(ctx, func() error { return r.attempt(ctx, next) })
 }
 
 func (r *stored) attempt(ctx context.Context, next func() (*entry, error)) error {

@@ -2,7 +2,7 @@ package table
 
 // A table keeps these in its source's state. Numbers are big-endian.
 //
-//	T        the summary, as JSON, whose version covers all of these
+//	\x00table the summary, as JSON, whose version covers all of these
 //	Ti key   serial number (8) | fingerprint (8) | whether the key repeats (1)
 //	Th key   a held row: what Ti is to become (17) | the row, as store.Records.AppendRow writes it
 //	Tm n (8) the serial numbers that a commit of the present read met, as a Roaring bitmap
@@ -23,7 +23,7 @@ import (
 const version = 1
 
 var (
-	summaryKey  = []byte("T")
+	summaryKey  = []byte("\x00table")
 	indexPrefix = []byte("Ti")
 	heldPrefix  = []byte("Th")
 	metPrefix   = []byte("Tm")
@@ -48,7 +48,7 @@ type Description struct {
 	Loaded bool   `json:"loaded,omitzero"` // A first read is complete.
 }
 
-// Describe reads a source's state.
+// Describe reads a source's state, or a peek at it.
 func Describe(ctx context.Context, state store.State) (Description, error) {
 	s, err := loadSummary(ctx, state)
 	return s.Description, err

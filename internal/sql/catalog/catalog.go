@@ -18,7 +18,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/store"
 )
 
-// Version is that of the stored form: one JSON document in Owner's state.
+// Version is that of the stored form: one JSON document in Owner's state, beside its Head.
 const Version = 1
 
 // Owner is the state in which the catalog is stored.
@@ -40,6 +40,8 @@ type Catalog struct {
 	// Chores is what remains to be done to the store for it to match.
 	Chores []Chore `json:"chores,omitzero"`
 	LastID int64   `json:"last_id"`
+	// Revision counts the times that it was stored.
+	Revision int64 `json:"revision"`
 }
 
 // Query is a persistent query.
@@ -105,6 +107,8 @@ type Chore struct {
 	DeleteTopic string       `json:"delete_topic,omitzero"`
 	CreateTopic *store.Topic `json:"create_topic,omitzero"`
 	Start       *Start       `json:"start,omitzero"`
+	// Fence ends the lease of whichever worker runs the unit.
+	Fence *store.Owner `json:"fence,omitzero"`
 }
 
 // Start has a new query begin elsewhere than at the beginning.
@@ -139,14 +143,14 @@ func (c *Catalog) WriteTo(state *store.Changes) error {
 		return fmt.Errorf("encode the catalog: %w", err)
 	}
 	state.Set(stateKey, value)
-	return nil
+	return c.writeHead(state)
 }
 
 // Clone returns a catalog whose maps can be changed without changing c.
 func (c *Catalog) Clone() *Catalog {
 	return &Catalog{
 		Version: Version, Relations: clone(c.Relations), Queries: clone(c.Queries), Programs: clone(c.Programs), Types: clone(c.Types),
-		Applied: clone(c.Applied), Abandoned: clone(c.Abandoned), Chores: slices.Clone(c.Chores), LastID: c.LastID,
+		Applied: clone(c.Applied), Abandoned: clone(c.Abandoned), Chores: slices.Clone(c.Chores), LastID: c.LastID, Revision: c.Revision,
 	}
 }
 
