@@ -15,7 +15,7 @@ func TestRootPackageLinksNoClient(t *testing.T) {
 		return string(out)
 	}
 	library, command := linked("."), linked("./cmd/headwater")
-	for _, client := range []string{"jackc/pgx", "go-sql-driver/mysql", "modernc.org/sqlite", "aws/aws-sdk-go-v2", "Azure/azure-sdk-for-go"} {
+	for _, client := range []string{"jackc/pgx", "go-sql-driver/mysql", "modernc.org/sqlite", "aws/aws-sdk-go-v2", "Azure/azure-sdk-for-go", "twmb/franz-go"} {
 		if strings.Contains(library, client) || !strings.Contains(command, client) {
 			t.Errorf("%s must be in the command, and not in the root package", client)
 		}

@@ -62,6 +62,12 @@ func WithConnectors(connectors ...Connector) Option {
 	return func(o *options) { o.Connectors = append(o.Connectors, connectors...) }
 }
 
+// Cluster keeps the data elsewhere than in the directory. Package kafka makes one.
+type Cluster = datadir.Cluster
+
+// WithCluster makes this process one of a cluster's. The directory is only its cache.
+func WithCluster(c Cluster) Option { return func(o *options) { o.Cluster = &c } }
+
 // Open opens a data directory, making it if there is none.
 func Open(dir string, opts ...Option) (*Bus, error) {
 	o := optionsOf(opts)

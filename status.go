@@ -32,6 +32,8 @@ type TaskStatus struct {
 	WaitsFor    string
 	LastError   string
 	LastErrorAt time.Time
+	// Workers names those of a cluster that have the task, or parts of it.
+	Workers []string
 }
 
 // Status describes every task, in order of creation.
@@ -43,7 +45,7 @@ func (b *Bus) Status(ctx context.Context) ([]TaskStatus, error) {
 			Name: t.Name, Kind: t.Kind, State: string(t.State),
 			Read: t.Read, Written: t.Output.Stored, Rate: t.Rate, Lag: t.Lag,
 			Duplicates: t.Output.Duplicates, Changed: t.Output.Changed, Gaps: t.Gaps, Rejects: t.Rejects, Unmatched: t.Unmatched, Skipped: t.Skipped,
-			QuotaLeft: -1, WaitsFor: t.WaitsFor, LastError: t.LastError, LastErrorAt: t.LastErrorAt,
+			QuotaLeft: -1, WaitsFor: t.WaitsFor, LastError: t.LastError, LastErrorAt: t.LastErrorAt, Workers: t.Workers,
 		}
 		if t.HasQuota {
 			all[i].QuotaLeft = t.QuotaLeft

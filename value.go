@@ -23,7 +23,9 @@ import (
 var asEncodingJSON = json.JoinOptions(
 	jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false),
 	json.WithMarshalers(json.MarshalToFunc(func(e *jsontext.Encoder, n stdjson.Number) error { return json.MarshalEncode(e, jsonv1.Number(n)) })),
-	json.WithUnmarshalers(json.UnmarshalFromFunc(func(d *jsontext.Decoder, n *stdjson.Number) error { return json.UnmarshalDecode(d, (*jsonv1.Number)(n)) })),
+	json.WithUnmarshalers(json.UnmarshalFromFunc(func(d *jsontext.Decoder, n *stdjson.Number) error {
+		return json.UnmarshalDecode(d, (*jsonv1.Number)(n))
+	})),
 )
 
 // decode reads a stored value into a user's type, which is zero. []byte and string

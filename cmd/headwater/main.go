@@ -15,6 +15,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/headwater-stream/headwater"
+	"github.com/headwater-stream/headwater/kafka"
 )
 
 const description = `Headwater turns APIs, files and databases into durable event streams, stores each event exactly once, and answers SQL on them.
@@ -47,6 +48,8 @@ type Globals struct {
 	Data   string `default:"headwater-data" env:"HEADWATER_DATA" placeholder:"DIR" help:"The data directory (default: ./${default})."`
 	Format string `default:"table" enum:"table,json,csv" env:"HEADWATER_FORMAT" placeholder:"FORMAT" help:"How to print results: table (the default), json (one object a line) or csv."`
 	Cache  int    `default:"${cache_mib}" env:"HEADWATER_CACHE" placeholder:"MIB" help:"The memory, in MiB, for each aggregate, join or sort; the rest is on disk (default: ${default})."`
+
+	KafkaFlags `group:"Flags for Kafka:"`
 }
 
 // app is what commands work with.
@@ -124,7 +127,15 @@ func interruptible() (context.Context, func()) {
 
 // withBus opens the data directory for the time of fn.
 func (a *app) withBus(fn func(*headwater.Bus) error) error {
-	bus, err := headwater.Open(a.Data, headwater.WithLogger(a.logger), headwater.WithCache(a.Cache<<20), headwater.WithConnectors(connectors()...))
+	options := []headwater.Option{headwater.WithLogger(a.logger), headwater.WithCache(a.Cache << 20), headwater.WithConnectors(connectors()...)}
+	if a.Kafka != "" {
+		config, err := a.kafkaConfig()
+		if err != nil {
+			return err
+		}
+		options = append(options, kafka.On(config))
+	}
+	bus, err := headwater.Open(a.Data, options...)
 	if err != nil {
 		return err
 	}
@@ -133,7 +144,7 @@ func (a *app) withBus(fn func(*headwater.Bus) error) error {
 
 // requireData keeps a command that only looks from making a data directory.
 func (a *app) requireData() error {
-	if _, err := os.Stat(a.Data); errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(a.Data); a.Kafka == "" && errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("there is no data directory %s; name yours with --data", a.Data)
 	}
 	return nil

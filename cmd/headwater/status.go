@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -45,6 +47,13 @@ func (statusCommand) Run(a *app) error {
 		for i, t := range tasks {
 			rows[i] = statusRow(t)
 		}
+		if a.Kafka != "" {
+			n := len(columns)
+			columns = append(slices.Clip(columns), headwater.Column{Name: "WORKERS", Type: "STRING"})
+			for i, t := range tasks {
+				rows[i] = cells{columns, append(statusRow(t).values[:n], unless(t.Workers == nil, strings.Join(t.Workers, " ")))}
+			}
+		}
 		if err := a.newPrinter().printAll(columns, rows); err != nil || a.Format != formatTable {
 			return err
 		}
@@ -66,13 +75,14 @@ type cells struct {
 	values  []any
 }
 
-func statusRow(t headwater.TaskStatus) cells {
-	unless := func(absent bool, value any) any {
-		if absent {
-			return nil
-		}
-		return value
+func unless(absent bool, value any) any {
+	if absent {
+		return nil
 	}
+	return value
+}
+
+func statusRow(t headwater.TaskStatus) cells {
 	return cells{statusColumns, []any{
 		t.Name, t.Kind, t.State, t.Read, t.Written, int64(math.Round(t.Rate)), t.Lag, t.Duplicates, t.Changed, t.Gaps, t.Rejects,
 		t.Unmatched, t.Skipped, unless(t.QuotaLeft < 0, t.QuotaLeft), unless(t.WaitsFor == "", t.WaitsFor),

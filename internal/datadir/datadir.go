@@ -1,7 +1,8 @@
 // Package datadir connects a process to a data directory, whether or not another
 // process has it open. The first to come holds the directory: it runs the store
 // and the engine, and serves both on the directory's socket. The others are its
-// guests, and open the directory again when it leaves.
+// guests, and open the directory again when it leaves. On a Cluster, each process has
+// an engine of its own, and there is no socket.
 package datadir
 
 import (
@@ -33,6 +34,7 @@ type Options struct {
 	CacheBytes int
 	Connectors []source.Connector
 	Functions  []function.Function
+	Cluster    *Cluster // Nil for the store in the directory itself.
 }
 
 // Dir is a data directory. It has the calls of engine.Service, and carries each
@@ -122,7 +124,9 @@ func (d *Dir) acquire(ctx context.Context) (*link, error) {
 			return nil, err
 		}
 		var err error
-		if d.link, err = hold(ctx, d.path, d.options); errors.Is(err, embedded.ErrLocked) {
+		if d.options.Cluster != nil {
+			d.link, err = work(ctx, d.path, d.options)
+		} else if d.link, err = hold(ctx, d.path, d.options); errors.Is(err, embedded.ErrLocked) {
 			d.link, err = visit(ctx, d.path)
 		}
 		switch {

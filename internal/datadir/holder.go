@@ -34,22 +34,14 @@ var errLeaving = errors.New("the process that holds the data directory is leavin
 func hold(ctx context.Context, path string, o Options) (_ *link, err error) {
 	st, err := embedded.Open(path, embedded.Options{Logger: o.Logger})
 	if err != nil {
-		return nil, err
+		return nil, explainRefusal(path, err)
 	}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, st.Close())
 		}
 	}()
-	scratch := filepath.Join(path, scratchName)
-	if err := os.RemoveAll(scratch); err != nil {
-		return nil, err
-	}
-	e, err := engine.Open(ctx, st, engine.Options{
-		Logger: o.Logger, SecretsFile: filepath.Join(path, secretsName), CacheBytes: o.CacheBytes, Connectors: o.Connectors, Functions: o.Functions,
-		Columns:    columncache.New(filepath.Join(path, columnsName)),
-		ScratchDir: scratch, Scratch: func(ctx context.Context) (store.Lease, error) { return newScratch(ctx, scratch) },
-	})
+	e, err := openEngine(ctx, st, path, o, engine.Options{SecretsFile: filepath.Join(path, secretsName), Columns: columncache.New(filepath.Join(path, columnsName))})
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +60,18 @@ func hold(ctx context.Context, path string, o Options) (_ *link, err error) {
 		e.Close()
 		return errors.Join(err, st.Close())
 	}}, nil
+}
+
+// openEngine opens an engine, with a directory that this process has to itself. own has
+// the options that depend on the kind of store.
+func openEngine(ctx context.Context, st store.Store, dir string, o Options, own engine.Options) (*engine.Engine, error) {
+	scratch := filepath.Join(dir, scratchName)
+	if err := os.RemoveAll(scratch); err != nil {
+		return nil, err
+	}
+	own.Logger, own.CacheBytes, own.Connectors, own.Functions = o.Logger, o.CacheBytes, o.Connectors, o.Functions
+	own.ScratchDir, own.Scratch = scratch, func(ctx context.Context) (store.Lease, error) { return newScratch(ctx, scratch) }
+	return engine.Open(ctx, st, own)
 }
 
 // host serves an engine to guests.

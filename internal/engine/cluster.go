@@ -113,10 +113,17 @@ func (e *Engine) join(ctx context.Context) (_ context.Context, leave func()) {
 
 func (e *Engine) serveAsMember(m *membership) {
 	defer close(m.left)
+	var accompanied bool
 	for members, err := range e.env.Store.Join(m.ctx, workerGroup) {
 		if err != nil {
 			m.leave(fmt.Errorf("join the other workers: %w", err))
 			return
+		}
+		switch accompanied = accompanied || len(members.All) > 1; {
+		case len(members.All) == 0:
+			e.logger.Warn("cut off from the group of workers, so this one's tasks stop until it has joined again")
+		case accompanied:
+			e.logger.Info(fmt.Sprintf("this is worker %s, in a group of %d", members.Self, len(members.All)))
 		}
 		e.regroup(func(c *cluster) { c.members = members })
 	}

@@ -218,7 +218,7 @@ func (w *catalogWriter) doChore(ctx context.Context, chore catalog.Chore) (err e
 	case chore.Start != nil:
 		return task.StartAt(ctx, s, store.Owner{Task: chore.Start.Task, Partition: chore.Start.Part}, chore.Start.Offsets)
 	case chore.Fence != nil:
-		return store.Edit(ctx, s, *chore.Fence, func(store.State, *store.Commit) error { return nil })
+		return store.Fence(ctx, s, *chore.Fence)
 	case w.cluster != nil:
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, w.wrote.Add(choreTime), errChoreLate)

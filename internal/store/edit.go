@@ -54,3 +54,17 @@ func Edit(ctx context.Context, s Store, o Owner, edit func(state State, c *Commi
 		return err
 	})
 }
+
+// Fencer is a Store whose Claim is costly, as it first restores the state.
+type Fencer interface {
+	// Fence ends the owner's lease as Claim does, and gives no new one.
+	Fence(ctx context.Context, o Owner) error
+}
+
+// Fence ends the lease of whoever has the owner's state.
+func Fence(ctx context.Context, s Store, o Owner) error {
+	if f, ok := s.(Fencer); ok {
+		return f.Fence(ctx, o)
+	}
+	return Edit(ctx, s, o, func(State, *Commit) error { return nil })
+}

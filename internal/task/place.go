@@ -8,6 +8,11 @@ import (
 	"github.com/headwater-stream/headwater/internal/store"
 )
 
+// SetPlace moves the place of a task that is not running.
+func SetPlace(ctx context.Context, s store.Store, o store.Owner, place Place) error {
+	return store.Edit(ctx, s, o, func(_ store.State, c *store.Commit) error { return place.WriteTo(&c.State) })
+}
+
 // StartAt gives a task its first place. One that has a place keeps it.
 func StartAt(ctx context.Context, s store.Store, o store.Owner, place Place) error {
 	return store.Edit(ctx, s, o, func(state store.State, c *store.Commit) error {

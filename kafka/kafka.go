@@ -1,0 +1,54 @@
+// Package kafka keeps Headwater's data on Apache Kafka, so that any number of processes,
+// on any number of machines, share the work. Pass the result of [On] to headwater.Open.
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+
+	"github.com/headwater-stream/headwater"
+	"github.com/headwater-stream/headwater/internal/store"
+	kafkastore "github.com/headwater-stream/headwater/internal/store/kafka"
+)
+
+// DefaultServiceID is the default for Config.ServiceID.
+const DefaultServiceID = "default"
+
+// Config describes a cluster, and a deployment on it. Only Brokers is required.
+type Config struct {
+	// Brokers lists some of the cluster's brokers, as host:port.
+	Brokers []string
+	// ServiceID names one of several deployments on the cluster. Each has its own
+	// definitions, state and workers. The topics of streams and tables are shared.
+	ServiceID string
+	// TLS, if set, encrypts the connections.
+	TLS *tls.Config
+	// SASL, if set, signs in.
+	SASL *SASL
+	// ReplicationFactor is that of new topics. The default is the brokers' own.
+	ReplicationFactor int
+	// Partitions is how many a new topic has if its statement does not say. The default is 1.
+	Partitions int
+}
+
+// SASL is a user's name and password, and the mechanism for them: PLAIN, SCRAM-SHA-256
+// or SCRAM-SHA-512.
+type SASL = kafkastore.SASL
+
+// On has headwater.Open connect to Kafka. Its directory is then only a local cache,
+// which several processes may share.
+func On(c Config) headwater.Option {
+	service := cmp.Or(c.ServiceID, DefaultServiceID)
+	open := func(ctx context.Context, dir string, logger *slog.Logger) (store.Store, error) {
+		s, err := kafkastore.Open(ctx, kafkastore.Options{
+			Brokers: c.Brokers, ServiceID: service, Dir: dir, TLS: c.TLS, SASL: c.SASL, ReplicationFactor: c.ReplicationFactor, Logger: logger,
+		})
+		if err != nil {
+			return nil, err
+		}
+		return scoped{s, scope(service)}, nil
+	}
+	return headwater.WithCluster(headwater.Cluster{Open: open, Partitions: c.Partitions})
+}
