@@ -1,5 +1,6 @@
 // Package kinesis lets Headwater read Amazon Kinesis Data Streams. For SQL sources named
-// kinesis://STREAM, pass its Connector to headwater.WithConnectors.
+// kinesis://STREAM, pass its Connector to headwater.WithConnectors. For a consumer,
+// set its From to a Feed.
 package kinesis
 
 import (
@@ -24,5 +25,5 @@ func (connector) OpenStream(ctx context.Context, at source.BucketAddress) (shard
 	if err != nil {
 		return nil, err
 	}
-	return newStream(at.Name, &account, at.Settings["endpoint"], at.Client)
+	return newStream(at.Name, account, at.Settings["endpoint"], at.Client)
 }

@@ -31,12 +31,11 @@ type stream struct {
 	clock
 }
 
-// newStream takes a stream's name or its ARN, whose region becomes the account's if that has none.
-func newStream(name string, account *amazon.Account, endpoint string, client *http.Client) (*stream, error) {
+// newStream takes a stream's name or its ARN, whose region then comes before the account's.
+func newStream(name string, account amazon.Account, endpoint string, client *http.Client) (*stream, error) {
 	s := &stream{name: &name, region: account.Region, clock: clock{client: client}}
 	if parsed, err := arn.Parse(name); err == nil {
 		s.name, s.arn, s.region = aws.String(strings.TrimPrefix(parsed.Resource, "stream/")), &name, parsed.Region
-		account.Region = cmp.Or(account.Region, s.region)
 	}
 	switch {
 	case s.region == "":

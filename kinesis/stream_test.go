@@ -43,7 +43,8 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	r := &rig{T: t, Server: shardtest.New(t)}
+	r := &rig{T: t, Server: shardtest.Start()}
+	t.Cleanup(r.Close)
 	var err error
 	r.stream, err = kinesis.Connector().(source.Kinesis).OpenStream(t.Context(), source.BucketAddress{
 		Name: shardtest.Stream, Settings: map[string]string{"endpoint": r.URL}, Env: os.LookupEnv, Client: &http.Client{},

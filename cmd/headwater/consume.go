@@ -9,10 +9,11 @@ import (
 
 	"github.com/headwater-stream/headwater"
 	"github.com/headwater-stream/headwater/internal/multilang"
+	"github.com/headwater-stream/headwater/kinesis"
 )
 
 type consumeCommand struct {
-	Input      string        `arg:"" optional:"" name:"name" help:"A stream or table, in any letter case, or else a topic."`
+	Input      string        `arg:"" optional:"" name:"name" help:"A stream or table, in any letter case, or else a topic; or kinesis://STREAM."`
 	Command    []string      `arg:"" optional:"" help:"The processor and its arguments, after --."`
 	Name       string        `placeholder:"CONSUMER" help:"The consumer, under whose name the checkpoints are kept."`
 	Properties string        `placeholder:"FILE" help:"A KCL properties file. Without NAME, its streamName is a Kinesis stream."`
@@ -32,6 +33,7 @@ Examples:
 
     headwater consume events --name report -- python3 processor.py
     headwater consume events --name report --once -- node processor.js
+    headwater consume kinesis://orders --name report -- python3 processor.py
     headwater consume --properties app.properties
     headwater consume events --properties app.properties`
 }
@@ -52,6 +54,8 @@ func (c *consumeCommand) Run(a *app) error {
 		if err := c.applyProperties(a, &command); err != nil {
 			return err
 		}
+	} else if stream, ok := kinesisStream(c.Input); ok {
+		command.From, c.Input = kinesis.Feed{}, stream
 	}
 	consume := func(bus *headwater.Bus) error {
 		return untilInterrupted(headwater.ConsumeCommand(a.ctx, bus, c.Name, c.Input, command), !c.Once)
@@ -92,8 +96,8 @@ func (c *consumeCommand) applyProperties(a *app, command *headwater.Command) err
 		command.EmptyBatches = cmp.Or(idle, time.Second)
 	}
 	command.MaxRecords, command.Timeout, command.Grace = cmp.Or(c.MaxRecords, maxRecords), cmp.Or(c.Timeout, timeout), cmp.Or(c.Grace, grace)
-	if c.Input == "" {
-		if command.From, c.Input, err = kinesisFeed(p); err != nil {
+	if _, named := kinesisStream(c.Input); named || c.Input == "" {
+		if command.From, c.Input, err = kinesisFeed(p, c.Input); err != nil {
 			return err
 		}
 	}
@@ -101,9 +105,4 @@ func (c *consumeCommand) applyProperties(a *app, command *headwater.Command) err
 		a.logger.Warn(fmt.Sprintf("%s: these keys have no effect: %s", c.Properties, strings.Join(unread, ", ")))
 	}
 	return nil
-}
-
-// kinesisFeed returns the Kinesis stream that a properties file names.
-func kinesisFeed(p *multilang.Properties) (feed headwater.Feed, stream string, err error) {
-	return nil, "", fmt.Errorf("this build cannot read Kinesis; to read a topic, name it: headwater consume %s --properties FILE", cmp.Or(p.Text("streamName"), "NAME"))
 }

@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/headwater-stream/headwater/internal/multilang"
 	"github.com/headwater-stream/headwater/internal/shard/shardtest"
+	"github.com/headwater-stream/headwater/kinesis"
 )
 
 // awsWorkspace is a workspace whose commands reach Kinesis at an endpoint on loopback.
@@ -20,7 +24,8 @@ func awsWorkspace(t *testing.T, endpoint string) *workspace {
 }
 
 func fakeKinesis(t *testing.T, script string) (*workspace, *shardtest.Server) {
-	server := shardtest.New(t)
+	server := shardtest.Start()
+	t.Cleanup(server.Close)
 	w := awsWorkspace(t, server.URL)
 	w.write("p.sql", script)
 	return w, server
@@ -116,6 +121,8 @@ func TestKinesisPayloads(t *testing.T) {
 	}
 	w.run("run", "p.sql", "--once")
 	w.expect("the stream", w.sql("SELECT n FROM orders;"), "N\n1\n2\n3\n4\n5\n6\n6\n7\n8\n9\n")
+	w.sql("CREATE STREAM keyed (k STRING KEY, n INT) WITH (kafka_topic = 'ORDERS', key_format = 'KAFKA', value_format = 'JSON');")
+	w.expect("a partition key", w.sql("SELECT k FROM keyed WHERE n = 8;"), "K\ny\n")
 	w.expect("the table", w.sql("SELECT COUNT(*) AS c FROM latest;"), "C\n9\n")
 	w.expect("the text", w.sql(`SELECT COUNT(*) AS c FROM lines WHERE line = '{"n":';`), "C\n1\n")
 	w.expect("the source", w.sql("SELECT DISTINCT ROWSOURCE AS s FROM orders;"), "S\nkinesis://orders/shardId-000000000000\n")
@@ -169,4 +176,42 @@ func TestKinesisSourceNeverJumps(t *testing.T) {
 	w.run("reset", "orders", "--to", "earliest")
 	w.run(once...)
 	w.expect("the events", w.sql("SELECT n FROM orders;"), "N\n1\n2\n3\n4\n")
+}
+
+func TestKinesisProperties(t *testing.T) {
+	const role = "arn:aws:iam::123456789012:role/reader"
+	read := func(text string) (kinesis.Feed, error) {
+		path := filepath.Join(t.TempDir(), "app.properties")
+		if err := os.WriteFile(path, []byte("streamName = orders\n"+text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		p, err := multilang.ReadProperties(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		feed, _, err := kinesisFeed(p, "")
+		return feed, err
+	}
+	for text, want := range map[string]kinesis.Feed{
+		"AwsCredentialsProvider = DefaultCredentialsProvider\ninitialPositionInStream = latest":                         {Start: kinesis.Start{Latest: true}},
+		"initialPositionInStream = AT_TIMESTAMP\ninitialPositionInStreamExtended = 1700000000":                          {Start: kinesis.Start{Time: time.Unix(1700000000, 0)}},
+		"kinesisEndpoint = localhost:4567\ntableName = leases\nfailoverTimeMillis = 30000":                              {Endpoint: "https://localhost:4567", Table: "leases", Failover: 30 * time.Second},
+		"AWSCredentialsProvider = com.amazonaws.auth.profile.ProfileCredentialsProvider|shop":                           {Identity: kinesis.Identity{Profile: "shop"}},
+		"AWSCredentialsProviderDynamoDB = InstanceProfileCredentialsProvider, ProfileCredentialsProvider|profileName=x": {TableIdentity: kinesis.Identity{Profile: "x"}},
+		"AwsCredentialsProvider = KclStsAssumeRoleCredentialsProvider|" + role + "|s|externalId=e":                      {Identity: kinesis.Identity{Role: role, RoleSession: "s", ExternalID: "e"}},
+	} {
+		if got, err := read(text); err != nil || got != want {
+			t.Errorf("%s: got %+v, %v", text, got, err)
+		}
+	}
+	for text, want := range map[string]string{
+		"streamName =":                                      "the name of a Kinesis stream",
+		"initialPositionInStream = AT_TIMESTAMP":            "initialPositionInStreamExtended",
+		"initialPositionInStreamExtended = 1700000000000":   "seconds",
+		"AWSCredentialsProvider = com.shop.Keys|id|PLANTED": "works only in Java",
+	} {
+		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "PLANTED") {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
 }

@@ -36,6 +36,7 @@ type cli struct {
 	Append  appendCommand  `cmd:"" help:"Append JSON lines to a topic."`
 	Read    readCommand    `cmd:"" help:"Print the records of a stream, table or topic."`
 	Consume consumeCommand `cmd:"" help:"Run a KCL record processor, in any language, on a topic or a Kinesis stream."`
+	Leases  leasesCommand  `cmd:"" help:"Show or move the checkpoints of a consumer of Kinesis, with its lag."`
 	Status  statusCommand  `cmd:"" help:"Show each source and query: its state, progress and errors."`
 	Preview previewCommand `cmd:"" help:"Show one page of a source, and the statement that would create it."`
 	Reset   resetCommand   `cmd:"" help:"Move a source's cursor or a consumer's checkpoint, or let a query skip ahead."`

@@ -50,7 +50,7 @@ type kinesisWorker struct {
 	cursors   map[string]*shardCursor // Of the shards that are ready.
 	listed    time.Time
 	stale     bool  // The listing lacked new shards.
-	lost      error // A shard expired unread. The others go on.
+	lost      error // A shard expired unread, which fails a poll at its end.
 }
 
 // shardCursor is the reading of one shard.

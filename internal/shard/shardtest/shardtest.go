@@ -15,7 +15,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -28,7 +27,7 @@ const retention = 24 * time.Hour
 
 // Server is one stream. Shards are known by their numbers.
 type Server struct {
-	URL string
+	*httptest.Server
 
 	mu       sync.Mutex
 	shards   []*shard
@@ -54,13 +53,11 @@ type record struct {
 	ApproximateArrivalTimestamp  float64
 }
 
-// New starts a stream with one shard.
-func New(t testing.TB) *Server {
+// Start serves a stream with one shard, until Close.
+func Start() *Server {
 	s := &Server{}
 	s.Recreate()
-	server := httptest.NewServer(s)
-	t.Cleanup(server.Close)
-	s.URL = server.URL
+	s.Server = httptest.NewServer(s)
 	return s
 }
 
