@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"net"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -19,7 +23,7 @@ import (
 const (
 	// patience is how long a request is tried again: enough for a broker to restart.
 	patience       = time.Minute
-	dialTimeout    = 5 * time.Second
+	dialTimeout    = 3 * time.Second
 	maxIdleClients = 32 // For each broker.
 	// anyBroker leaves it to franz-go to find the controller or coordinator.
 	anyBroker = -1
@@ -45,7 +49,7 @@ func connect(ctx context.Context, options Options) (*cluster, error) {
 		return nil, err
 	}
 	c := &cluster{
-		options: options, clients: &clients{opts: opts, idle: map[int32][]*kgo.Client{}},
+		options: options, clients: &clients{opts: opts, listed: options.Brokers, idle: map[int32][]*kgo.Client{}},
 		topics: map[string]*topic{}, settings: map[topicID]settings{},
 	}
 	if err := c.probe(ctx); err != nil {
@@ -65,7 +69,7 @@ func clientOptions(o Options) ([]kgo.Opt, error) {
 	versions.SetMaxKeyVersion(kmsg.AddPartitionsToTxn.Int16(), 3)
 	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)
 	opts := []kgo.Opt{
-		kgo.SeedBrokers(o.Brokers...), kgo.ClientID("headwater"), kgo.MaxVersions(versions),
+		kgo.ClientID("headwater"), kgo.MaxVersions(versions),
 		kgo.DialTimeout(dialTimeout), kgo.DisableClientMetrics(),
 		kgo.RequestRetries(0), // A commit must know whether a request was sent twice.
 	}
@@ -105,9 +109,33 @@ func checkBrokers(brokers []string) error {
 // clients lends each request a client of its own. A broker serves a connection's
 // requests one at a time, so a shared one would queue commits behind long polls.
 type clients struct {
-	opts []kgo.Opt
-	mu   sync.Mutex
-	idle map[int32][]*kgo.Client // By broker. Nil once closed.
+	opts   []kgo.Opt
+	listed []string
+
+	mu        sync.Mutex
+	idle      map[int32][]*kgo.Client // By broker. Nil once closed.
+	addresses map[int32]string        // What the cluster last advertised.
+	made      int
+}
+
+// learn lets new clients start when the listed brokers are down.
+func (p *clients) learn(brokers []kmsg.MetadataResponseBroker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.addresses = make(map[int32]string, len(brokers))
+	for _, b := range brokers {
+		p.addresses[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
+	}
+}
+
+// seed is where a new client starts: at its broker, or else at each in turn.
+func (p *clients) seed(broker int32) string {
+	if address, known := p.addresses[broker]; known {
+		return address
+	}
+	all := append(slices.Sorted(maps.Values(p.addresses)), p.listed...)
+	p.made++
+	return all[(p.made-1)%len(all)]
 }
 
 func (p *clients) take(broker int32) (*kgo.Client, error) {
@@ -115,7 +143,7 @@ func (p *clients) take(broker int32) (*kgo.Client, error) {
 	defer p.mu.Unlock()
 	idle := p.idle[broker]
 	if len(idle) == 0 {
-		return kgo.NewClient(p.opts...)
+		return kgo.NewClient(append(slices.Clip(p.opts), kgo.SeedBrokers(p.seed(broker)))...)
 	}
 	p.idle[broker] = idle[:len(idle)-1]
 	return idle[len(idle)-1], nil

@@ -86,12 +86,16 @@ func endsOf(outputs []*output) []reach {
 // commit runs what plan returns, and again for as long as other writers take its ids
 // first. It returns once every reader can see the result.
 func (s *Store) commit(ctx context.Context, p *producer, plan func() (*transaction, error)) (*transaction, error) {
-	for clashes := 0; ; clashes++ {
+	for clashes, refreshed := 0, false; ; clashes++ {
 		tx, err := plan()
-		if err != nil {
-			return nil, err
+		if err == nil {
+			err = tx.run(ctx, p)
 		}
-		err = tx.run(ctx, p)
+		if errors.Is(err, store.ErrNoTopic) && !refreshed {
+			s.forgetAll() // Another worker may just have made the topic anew.
+			refreshed = true
+			continue
+		}
 		if clash, ok := errors.AsType[*clash](err); ok {
 			if err := s.awaitStable(ctx, []reach{clash.reach}); err != nil {
 				return nil, err

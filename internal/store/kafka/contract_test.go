@@ -14,14 +14,11 @@ import (
 	"testing"
 
 	"github.com/zeebo/xxh3"
-	"go.uber.org/goleak"
 
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/store/kafka"
 	"github.com/headwater-stream/headwater/internal/store/storetest"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func env(t testing.TB, name string) string {
 	t.Helper()

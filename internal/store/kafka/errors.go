@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // probeTimeout bounds Open's check of the brokers.
@@ -93,9 +93,9 @@ func (c *cluster) probe(ctx context.Context) error {
 	silent := &unanswered{c.options.Brokers, fmt.Errorf("no answer in %v", probeTimeout)}
 	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, silent)
 	defer cancel()
-	for pause, start := newPause(200*time.Millisecond), time.Now(); ; {
+	for tries, pause, start := 1, newPause(200*time.Millisecond), time.Now(); ; tries++ {
 		err := c.greet(ctx)
-		if !passing(err) || time.Since(start) > 2*time.Second {
+		if !passing(err) || tries >= len(c.options.Brokers) && time.Since(start) > 2*time.Second {
 			return err
 		}
 		if err := pause.take(ctx); err != nil {
@@ -104,24 +104,24 @@ func (c *cluster) probe(ctx context.Context) error {
 	}
 }
 
-// greet tells the causes apart by how far it gets, since a broker that wants TLS
-// or SASL just hangs up.
+// greet suggests causes where it knows none, since a broker that wants TLS or SASL just hangs up.
 func (c *cluster) greet(ctx context.Context) error {
-	if _, err := ask[*kmsg.ApiVersionsResponse](ctx, c, anyBroker, kmsg.NewPtrApiVersionsRequest()); err != nil {
-		dial, _ := errors.AsType[*net.OpError](err)
-		switch {
-		case !errors.As(err, new(*unanswered)), dial != nil && dial.Op == "dial":
-			return err
-		case c.options.TLS == nil:
-			return fmt.Errorf("%w; the port may require TLS, or not be Kafka's", err)
-		}
-		return fmt.Errorf("%w; TLS is set, and the port may not use it, or may require a client certificate", err)
-	}
+	c.clients.learn(nil) // Each try starts from the listed brokers.
+	c.clients.flush(anyBroker)
 	resp, err := c.metadata(ctx, anyBroker, []string{})
-	if passing(err) && c.options.SASL == nil {
-		return fmt.Errorf("%w; the port seems to require SASL authentication, and no credentials are set", err)
-	} else if err != nil {
-		return err
+	if err != nil {
+		dial, _ := errors.AsType[*net.OpError](err)
+		if !errors.As(err, new(*unanswered)) || dial != nil && dial.Op == "dial" || errors.As(err, new(*kgo.ErrFirstReadEOF)) {
+			return err
+		}
+		hint := "may not be Kafka's, or may require TLS"
+		if c.options.TLS != nil {
+			hint = "may not use TLS, or may require a client certificate"
+		}
+		if c.options.SASL == nil {
+			hint += " or SASL"
+		}
+		return fmt.Errorf("%w; the port %s", err, hint)
 	}
 	err = fmt.Errorf("the cluster has no broker that is ready: %w", kerr.LeaderNotAvailable)
 	for _, b := range resp.Brokers {

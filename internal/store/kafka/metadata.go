@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	// metadataAge is how long a topic that another client has made anew, or given
-	// more partitions, may go unnoticed.
+	// metadataAge is how long a description serves calls that would notice if it were wrong.
 	metadataAge = time.Second
 	settingsAge = time.Minute
 	// defaultBatchLimit is Kafka's own default for max.message.bytes.
@@ -73,7 +72,11 @@ func (c *cluster) metadata(ctx context.Context, broker int32, names []string) (*
 	for i := range names {
 		req.Topics[i].Topic = &names[i]
 	}
-	return ask[*kmsg.MetadataResponse](ctx, c, broker, req)
+	resp, err := ask[*kmsg.MetadataResponse](ctx, c, broker, req)
+	if err == nil {
+		c.clients.learn(resp.Brokers)
+	}
+	return resp, err
 }
 
 // cached describes a topic as it was no longer ago than age. It asks at most once.
@@ -134,6 +137,12 @@ func (c *cluster) forget(name string) {
 	c.topicsMu.Lock()
 	defer c.topicsMu.Unlock()
 	delete(c.topics, name)
+}
+
+func (c *cluster) forgetAll() {
+	c.topicsMu.Lock()
+	defer c.topicsMu.Unlock()
+	clear(c.topics)
 }
 
 // topic is cached, with retries.

@@ -29,8 +29,8 @@ const (
 // errLostEpoch says that the producer can write no more, and that its transaction had no effect.
 var errLostEpoch = fmt.Errorf("%w, or a transaction timed out", store.ErrFenced)
 
-// producer runs transactions under one transactional id, one at a time. After any
-// error but that of a finished abort, it must not be used again.
+// producer runs transactions under one transactional id, one at a time. After an
+// error, the transaction must be ended or the producer dropped.
 //
 // A request to commit that got no answer may still reach the broker, and would then
 // commit half of the next transaction. So the epoch moves on after any such request.
@@ -95,7 +95,8 @@ func (c *cluster) fence(ctx context.Context, name string) error {
 }
 
 func fencing(err error) error {
-	if isAny(err, kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidProducerIDMapping, kerr.InvalidTxnState, kerr.TransactionAbortable) {
+	if isAny(err, kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidProducerIDMapping, kerr.InvalidTxnState, kerr.TransactionAbortable,
+		kerr.OutOfOrderSequenceNumber, kerr.UnknownProducerID) {
 		return errLostEpoch
 	}
 	return err
@@ -257,6 +258,7 @@ func (p *producer) abandon(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, abortTimeout)
 	defer cancel()
 	_ = p.end(ctx, false)
+	p.stale = true // Some batches may have been refused, which leaves gaps in their sequences.
 }
 
 // abortLeftovers ends the transactions that the directory's last process left open, if

@@ -71,7 +71,9 @@ func (r *replica) clear(ctx context.Context) error {
 // load makes the replica one that a replay of the log up to end will bring up to date.
 func (r *replica) load(ctx context.Context, log *topic, end store.Offset) (err error) {
 	if r.lease != nil {
-		if _, err := r.lease.Get(ctx); err != nil {
+		if _, err := r.lease.Get(ctx); ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
 			r.lease = nil // The embedded store has failed, and will open again.
 		}
 	}

@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -125,19 +127,24 @@ func (s *Store) subscribe(t *topic, broker int32, wake chan struct{}) *watch {
 
 // follow runs a watch until it fails or nobody waits.
 func (s *Store) follow(key string, w *watch, broker int32, parts []part) {
-	from := make([]reach, len(parts))
-	listed, err := s.offsets(s.calls, parts, stableEnd)
-	ends := map[partKey]store.Offset{}
-	for i, end := range listed {
-		ends[parts[i].key()] = end
+	from, ends := make([]reach, len(parts)), map[partKey]store.Offset{}
+	list := func() error {
+		listed, err := s.offsets(s.calls, parts, stableEnd)
+		for i, end := range listed {
+			ends[parts[i].key()] = end
+		}
+		return err
 	}
+	err := list()
 	for s.publish(key, w, ends, err) {
 		for i, p := range parts {
 			from[i] = reach{p, ends[p.key()]}
 		}
 		// Asking for one byte gets at most one batch, and the ends of all partitions.
 		var answers map[int32]*fetched
-		if answers, err = s.fetchFrom(s.calls, broker, from, 1, pollWait); err != nil {
+		if answers, err = s.fetchFrom(s.calls, broker, from, 1, pollWait); errors.Is(err, store.ErrOutOfRange) {
+			err = cmp.Or(sleep(s.calls, fetchWait), list())
+		} else if err != nil {
 			s.forget(parts[0].name)
 		}
 		for index, answer := range answers {
