@@ -132,6 +132,8 @@ type RunOptions struct {
 	// Results, if set, gets the answer to each SELECT of the scripts, once all
 	// tasks have caught up. The first ones that need no lookups do not wait for those.
 	Results Results
+	// Applied, if set, is called once, when the scripts' changes are stored.
+	Applied func()
 	// CaughtUp, if set, is called when all tasks have caught up.
 	CaughtUp func()
 }
@@ -147,7 +149,14 @@ func (b *Bus) Run(ctx context.Context, o RunOptions) error {
 		}
 		req.Scripts = append(req.Scripts, script)
 	}
-	return b.dir.Run(ctx, req, b.receiver(o.Results, o.CaughtUp))
+	receive := b.receiver(o.Results, o.CaughtUp)
+	return b.dir.Run(ctx, req, func(e engine.Event) error {
+		if e.Applied && o.Applied != nil {
+			o.Applied()
+			o.Applied = nil // The next holder applies them again.
+		}
+		return receive(e)
+	})
 }
 
 // receiver hands the engine's events to results and to the log.

@@ -41,14 +41,16 @@ type cli struct {
 	Preview previewCommand `cmd:"" help:"Show one page of a source, and the statement that would create it."`
 	Reset   resetCommand   `cmd:"" help:"Move a source's cursor or a consumer's checkpoint, or let a query skip ahead."`
 	Remove  removeCommand  `cmd:"" help:"Forget a consumer, or another task of a program, with its place."`
+	Console consoleCommand `cmd:"" help:"Print a link that signs you in to the web console."`
 	Test    testCommand    `cmd:"" help:"Run SQL test cases."`
 }
 
 // Globals are the flags of every command.
 type Globals struct {
-	Data   string `default:"headwater-data" env:"HEADWATER_DATA" placeholder:"DIR" help:"The data directory (default: ./${default})."`
-	Format string `default:"table" enum:"table,json,csv" env:"HEADWATER_FORMAT" placeholder:"FORMAT" help:"How to print results: table (the default), json (one object a line) or csv."`
-	Cache  int    `default:"${cache_mib}" env:"HEADWATER_CACHE" placeholder:"MIB" help:"The memory, in MiB, for each aggregate, join or sort; the rest is on disk (default: ${default})."`
+	Data      string `default:"headwater-data" env:"HEADWATER_DATA" placeholder:"DIR" help:"The data directory (default: ./${default})."`
+	Format    string `default:"table" enum:"table,json,csv" env:"HEADWATER_FORMAT" placeholder:"FORMAT" help:"How to print results: table (the default), json (one object a line) or csv."`
+	LogFormat string `default:"text" enum:"text,json" env:"HEADWATER_LOG_FORMAT" placeholder:"FORMAT" help:"How to write logs: text (the default) or json (one object a line)."`
+	Cache     int    `default:"${cache_mib}" env:"HEADWATER_CACHE" placeholder:"MIB" help:"The memory, in MiB, for each aggregate, join or sort; the rest is on disk (default: ${default})."`
 
 	KafkaFlags `group:"Flags for Kafka:"`
 }
@@ -101,6 +103,9 @@ func run(args []string) int {
 	defer stop()
 	s := newScreen(os.Stdout, os.Stderr)
 	a := &app{Globals: c.Globals, ctx: ctx, stdin: os.Stdin, screen: s, logger: slog.New(&logHandler{screen: s})}
+	if c.LogFormat == "json" {
+		a.logger = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	}
 	switch err := command.Run(a); {
 	case err == nil:
 		return 0

@@ -21,6 +21,7 @@ func TestMain(m *testing.M) {
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{Dir: "testdata", Setup: func(env *testscript.Env) error {
 		env.Setenv("GORACE", noRaceSleep)
+		env.Setenv("HEADWATER_LISTEN", "off")
 		return nil
 	}})
 }
@@ -37,7 +38,7 @@ type workspace struct {
 
 func newWorkspace(t *testing.T) *workspace {
 	t.Parallel()
-	return &workspace{T: t, dir: t.TempDir(), env: []string{"GORACE=" + noRaceSleep, "GITHUB_TOKEN="}}
+	return &workspace{T: t, dir: t.TempDir(), env: []string{"GORACE=" + noRaceSleep, "GITHUB_TOKEN=", "HEADWATER_LISTEN=off"}}
 }
 
 func (w *workspace) write(name, text string) {

@@ -10,12 +10,14 @@ type runCommand struct {
 	Files   []string `arg:"" optional:"" name:"file.sql" help:"The scripts to apply, in order."`
 	Once    bool     `help:"Poll at once, and exit when every task has caught up."`
 	Rebuild []string `placeholder:"NAME" sep:"none" help:"Compute this stream or table again from the stored events, with all that depends on it."`
+
+	Server serveFlags `embed:""`
 }
 
 func (runCommand) Help() string {
 	return `A script is the wanted state: running it again resumes where it was, and repeats no INSERT, ALTER or DROP. Each SELECT is printed once all tasks have caught up.
 
-With --once the exit code is not 0 if a task failed, rejected every new record, or would have to wait over five minutes for an API's quota.
+With --once no port is opened, and the exit code is not 0 if a task failed, rejected every new record, or would have to wait over five minutes for an API's quota.
 
 Examples:
 
@@ -41,6 +43,9 @@ func (c *runCommand) Run(a *app) error {
 	}
 	return a.withBus(func(bus *headwater.Bus) error {
 		defer a.showProgress(bus)()
-		return untilInterrupted(bus.Run(a.ctx, o), !c.Once)
+		if c.Once {
+			return bus.Run(a.ctx, o)
+		}
+		return untilInterrupted(c.Server.runServing(a, bus, o), true)
 	})
 }

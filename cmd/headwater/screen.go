@@ -62,7 +62,7 @@ const progressInterval = 200 * time.Millisecond
 // showProgress redraws a line for each task, if standard error is a terminal,
 // until the function returned is called.
 func (a *app) showProgress(bus *headwater.Bus) (stop func()) {
-	if !isTerminal(a.screen.stderr) || os.Getenv("TERM") == "dumb" {
+	if !isTerminal(a.screen.stderr) || os.Getenv("TERM") == "dumb" || a.LogFormat == "json" {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(a.ctx)

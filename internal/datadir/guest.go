@@ -17,7 +17,7 @@ func visit(ctx context.Context, path string) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	client.Preserve(errLeaving)
+	client.Preserve(engine.ErrRefused, errLeaving)
 	st := remote.New(client)
 	return &link{service: guest{client}, store: st, guest: true, close: func() error { return errors.Join(st.Close(), client.Close()) }}, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/columncache"
 	"github.com/headwater-stream/headwater/internal/engine"
 	"github.com/headwater-stream/headwater/internal/socket"
+	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/store/embedded"
 	"github.com/headwater-stream/headwater/internal/store/remote"
@@ -95,13 +96,14 @@ const (
 )
 
 func (h *host) serve(server *socket.Server) {
-	server.Preserve(errLeaving)
+	server.Preserve(engine.ErrRefused, errLeaving)
 	socket.Handle(server, callExec, h.exec)
 	socket.Handle(server, callRun, h.Run)
 	socket.Handle(server, callRead, h.Read)
 	socket.Handle(server, callDestination, unary(h.Destination))
 	socket.Handle(server, callRegister, unary(h.Register))
 	socket.Handle(server, callVersioned, unary(h.AppendVersioned))
+	socket.Handle(server, callDefinitions, unary(func(ctx context.Context, _ bool) (*catalog.Catalog, error) { return h.Definitions(ctx) }))
 	socket.Handle(server, callStatus, unary(func(ctx context.Context, _ bool) ([]engine.TaskStatus, error) { return h.Status(ctx) }))
 	socket.Handle(server, callReset, unary(func(ctx context.Context, req engine.ResetRequest) (bool, error) { return true, h.Reset(ctx, req) }))
 }

@@ -24,7 +24,7 @@ func (c *change) insertValues(ctx context.Context, stmt *syntax.InsertValues, ma
 	if _, err := in.encode(ctx, c.formats); err != nil {
 		return syntax.Errorf(stmt.Pos, "%v", err)
 	}
-	if target.Kind == catalog.Table && !target.Edited && c.cat.Maker(target.Name) != nil {
+	if firstEdit(c.cat, target) {
 		edited := *target
 		edited.Edited, c.cat.Relations[target.Name] = true, &edited
 	}
@@ -56,4 +56,33 @@ func (c *change) encodeInserts(ctx context.Context) (appends []store.Append, err
 		}
 	}
 	return appends, nil
+}
+
+// insertAtOnce stores the rows of an INSERT … VALUES that changes no definition. It
+// takes no lock, so that the inserts of many callers share the store's commits.
+func (s *session) insertAtOnce(ctx context.Context, stmt *syntax.InsertValues) (done bool, err error) {
+	c := &change{session: s, cat: s.Catalog()}
+	target, err := c.writable(stmt.Target)
+	if err != nil {
+		return true, err
+	}
+	if firstEdit(c.cat, target) {
+		return false, nil
+	}
+	in := insert{target: target}
+	if in.rows, in.times, err = c.planner().Values(target, stmt); err != nil {
+		return true, err
+	}
+	appends, err := in.encode(ctx, s.env.Formats)
+	if err != nil {
+		return true, syntax.Errorf(stmt.Pos, "%v", err)
+	}
+	ctx = context.WithoutCancel(ctx)
+	_, err = s.env.Store.Append(ctx, appends...).Wait(ctx)
+	return true, err
+}
+
+// firstEdit reports whether an insert is the first to write to a table beside the query that makes it.
+func firstEdit(c *catalog.Catalog, target *catalog.Relation) bool {
+	return target.Kind == catalog.Table && !target.Edited && c.Maker(target.Name) != nil
 }

@@ -19,6 +19,9 @@ func (s *session) push(ctx context.Context, q *syntax.Query) error {
 	if err != nil {
 		return err
 	}
+	if err := s.checkLookups(q, &planned.Query); err != nil {
+		return err
+	}
 	defer s.holdUpstream(s.environ, (&catalog.Query{Inputs: planned.Inputs}).Topics()...)()
 	if err := s.freshen(ctx, c, planned.Inputs); err != nil {
 		return err

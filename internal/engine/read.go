@@ -46,13 +46,13 @@ func (e *Engine) Read(ctx context.Context, req ReadRequest, send func(Records) e
 // the topic of that name, for which r is nil.
 func (e *Engine) findTopic(ctx context.Context, c *catalog.Catalog, name string) (r *catalog.Relation, topic string, bounds []store.Span, err error) {
 	if r, topic = findRelation(c, name), name; r != nil && r.Lookup != nil {
-		return nil, "", nil, errOnlyJoined(r)
+		return nil, "", nil, refused(errOnlyJoined(r))
 	} else if r != nil {
 		topic = r.Topic
 	}
 	if bounds, err = e.env.Store.Bounds(ctx, topic); errors.Is(err, store.ErrNoTopic) {
 		topics, _ := topicNames(ctx, e.env.Store) // They only serve a hint.
-		err = fmt.Errorf("there is no stream, table or topic %s%s", name, didYouMean(name, append(slices.Sorted(maps.Keys(c.Relations)), topics...)))
+		err = refused(fmt.Errorf("there is no stream, table or topic %s%s", name, didYouMean(name, append(slices.Sorted(maps.Keys(c.Relations)), topics...))))
 	}
 	return r, topic, bounds, err
 }

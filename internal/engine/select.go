@@ -74,6 +74,9 @@ func (s *session) query(ctx context.Context, q *syntax.Query) error {
 	if err != nil {
 		return err
 	}
+	if err := s.checkLookups(q, planned); err != nil {
+		return err
+	}
 	if err := s.freshen(ctx, c, planned.Inputs); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
 	"github.com/headwater-stream/headwater/internal/versions"
@@ -29,6 +30,8 @@ type Service interface {
 	// Register lists a task that runs in the caller's process, or finds it again. The
 	// caller runs its owners, as a member of the group that has the name of its task.
 	Register(ctx context.Context, req RegisterRequest) (Registration, error)
+	// Definitions returns the catalog, in which credentials are masked. The caller must not change it.
+	Definitions(ctx context.Context) (*catalog.Catalog, error)
 	// Status describes every task, in order of creation.
 	Status(ctx context.Context) ([]TaskStatus, error)
 	// Reset moves the place of a source or a query, which it stops meanwhile.
@@ -49,6 +52,15 @@ type ExecRequest struct {
 	// Parameters has a vector of one value for each ? in the script.
 	Parameters []*column.Vector
 	Env        map[string]string // The caller's environment. It is never stored.
+	// Privilege limits what the statements may do, and Expect their kind.
+	Privilege Privilege
+	Expect    Expectation
+	// Settings and Variables hold as if SET and DEFINE had come first. Unknown settings are ignored.
+	Settings, Variables map[string]string
+	// Latest makes that the default of auto.offset.reset.
+	Latest bool
+	// Detailed asks for the events Statement and Failure.
+	Detailed bool
 }
 
 // RunRequest is the argument of Run.
@@ -71,6 +83,9 @@ type Event struct {
 	Endless bool   // With Begin: the result goes on until the caller stops it.
 	Notice  string
 	Warning string
+	// Statement announces the one that runs next, and Failure explains the error that Exec then returns.
+	Statement *Statement
+	Failure   *Failure
 	// Applied says that Run has changed the catalog, and CaughtUp that every task
 	// has caught up since.
 	Applied, CaughtUp bool

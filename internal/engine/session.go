@@ -26,6 +26,8 @@ type session struct {
 	variables  map[string]string // By upper-cased name.
 	settings   map[string]string
 	parameters []*column.Vector
+	privilege  Privilege
+	detailed   bool
 	send       func(Event) error
 }
 
@@ -36,8 +38,8 @@ func (s *session) planner(c *catalog.Catalog) plan.Planner {
 // Exec implements Service.
 func (e *Engine) Exec(ctx context.Context, req ExecRequest, send func(Event) error) (err error) {
 	defer function.CatchPanic(&err)
-	s := &session{Engine: e, environ: req.Env, send: send}
-	statements, _, err := s.parse(req.Script, req.Parameters)
+	s := &session{Engine: e, environ: req.Env, privilege: req.Privilege, detailed: req.Detailed, send: send}
+	statements, err := s.admit(req)
 	if err != nil {
 		return err
 	}
@@ -45,17 +47,32 @@ func (e *Engine) Exec(ctx context.Context, req ExecRequest, send func(Event) err
 		if err := cmp.Or(context.Cause(ctx), e.refresh(ctx)); err != nil {
 			return err
 		}
-		if isQuestion(st.Statement) {
-			err = st.session.answer(ctx, st.Statement)
-		} else {
-			st.session.finishBefore(ctx, st.Statement)
-			err = st.session.change(ctx, func(c *change) error { return c.apply(ctx, st.Statement) })
-		}
-		if err != nil {
-			return st.session.locate(err)
+		if err := st.session.execute(ctx, st.Statement); err != nil {
+			return st.session.fail(st.Statement, FaultInternal, st.session.locate(err))
 		}
 	}
 	return nil
+}
+
+func (s *session) execute(ctx context.Context, statement syntax.Statement) error {
+	if err := s.announce(statement); err != nil {
+		return err
+	}
+	if isQuestion(statement) {
+		return s.answer(ctx, statement)
+	}
+	if stmt, ok := statement.(*syntax.InsertValues); ok {
+		if done, err := s.insertAtOnce(ctx, stmt); done {
+			return err
+		}
+	}
+	s.finishBefore(ctx, statement)
+	return s.change(ctx, func(c *change) error {
+		if err := c.apply(ctx, statement); err != nil {
+			return err
+		}
+		return c.checkPrivilege(statement)
+	})
 }
 
 // finishBefore has the queries that a statement replaces or ends first process what

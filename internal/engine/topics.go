@@ -23,21 +23,24 @@ func (e *Engine) Destination(ctx context.Context, name string) (store.Topic, err
 	c := e.Catalog()
 	if _, err := e.env.Store.Bounds(ctx, name); errors.Is(err, store.ErrNoTopic) {
 		if r := findRelation(c, name); r != nil && r.Lookup != nil {
-			return store.Topic{}, errOnlyJoined(r)
+			return store.Topic{}, refused(errOnlyJoined(r))
 		} else if r != nil {
 			name = r.Topic
 		}
 	}
+	if err := store.CheckTopicName(name); err != nil {
+		return store.Topic{}, refused(err)
+	}
 	if isSystemTopic(name) {
-		return store.Topic{}, fmt.Errorf("cannot append to %s: topics named %s… are Headwater's own", name, systemTopicPrefix)
+		return store.Topic{}, refused(fmt.Errorf("cannot append to %s: topics named %s… are Headwater's own", name, systemTopicPrefix))
 	}
 	for _, r := range c.Relations {
 		switch {
 		case r.Topic != name:
 		case r.Source != nil:
-			return store.Topic{}, fmt.Errorf("cannot append to %s: the source %s writes it, and is read-only", name, r.Name)
+			return store.Topic{}, refused(fmt.Errorf("cannot append to %s: the source %s writes it, and is read-only", name, r.Name))
 		case r.Kind == catalog.Table && !r.Edited && c.Maker(r.Name) != nil:
-			return store.Topic{}, fmt.Errorf("cannot append to %s: it holds the results of the query that makes %s", name, r.Name)
+			return store.Topic{}, refused(fmt.Errorf("cannot append to %s: it holds the results of the query that makes %s", name, r.Name))
 		}
 	}
 	partitions, err := ensureTopic(ctx, e.env.Store, store.Topic{Name: name, Partitions: e.partitions})

@@ -1,0 +1,172 @@
+package server
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/semaphore"
+)
+
+// The defaults of Config.
+const (
+	DefaultMaxBodyBytes   = 16 << 20
+	DefaultMaxQueries     = 64
+	DefaultMaxPushQueries = 2000
+	defaultStallTimeout   = 30 * time.Second
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	bodyTimeout   = time.Minute
+	idleTimeout   = 10 * time.Minute
+	queueTimeout  = 10 * time.Second // For a request to get its turn.
+	stopGrace     = 5 * time.Second
+
+	maxHeaderBytes   = 64 << 10
+	spareConnections = 4096 // Beside one for each push query.
+	maxInsertStreams = 256
+
+	// A small body is read at once. Larger ones share the room of several of the largest.
+	smallBodyBytes = 64 << 10
+	largestBodies  = 8
+)
+
+// limits has a place for each thing that may be under way at once.
+type limits struct {
+	queries, pushes, inserts chan struct{}
+	bodyBytes                *semaphore.Weighted
+}
+
+func newLimits(c Config) *limits {
+	return &limits{
+		queries: make(chan struct{}, c.MaxQueries), pushes: make(chan struct{}, c.MaxPushQueries), inserts: make(chan struct{}, maxInsertStreams),
+		bodyBytes: semaphore.NewWeighted(largestBodies * c.MaxBodyBytes),
+	}
+}
+
+func tryTake(places chan struct{}) bool {
+	select {
+	case places <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+// turn is a query's place among those that run.
+type turn struct {
+	server *server
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	place  chan struct{}
+	unhook func() bool
+}
+
+// awaitTurn returns a turn, which the caller must end.
+func (s *server) awaitTurn(ctx context.Context) (*turn, error) {
+	if !tryTake(s.limits.queries) {
+		select {
+		case s.limits.queries <- struct{}{}:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(queueTimeout):
+			return nil, problemf(codeBusy, "the limit of %d statements at once is reached; try again, or raise --max-queries", s.MaxQueries)
+		}
+	}
+	t := &turn{server: s, place: s.limits.queries}
+	t.ctx, t.cancel = context.WithCancelCause(ctx)
+	return t, nil
+}
+
+// follow makes the turn that of a push query, which the server does not wait for when it stops.
+func (t *turn) follow() error {
+	s := t.server
+	if t.unhook != nil {
+		return nil
+	}
+	if !tryTake(s.limits.pushes) {
+		return problemf(codePushLimit, "the limit of %d push queries is reached; close one, or raise --max-push-queries", s.MaxPushQueries)
+	}
+	<-t.place
+	t.place, t.unhook = s.limits.pushes, context.AfterFunc(s.stopping, func() { t.cancel(errStopping) })
+	return nil
+}
+
+func (t *turn) end() {
+	if t.cancel(nil); t.unhook != nil {
+		t.unhook()
+	}
+	<-t.place
+}
+
+// readBody returns a request's whole body, unpacked. It may be called once.
+func (s *server) readBody(c *call) ([]byte, error) {
+	if c.ContentLength > s.MaxBodyBytes {
+		return nil, s.bodyProblem(&http.MaxBytesError{})
+	}
+	r, most := http.MaxBytesReader(c.w, c.Body, s.MaxBodyBytes), c.ContentLength
+	switch encoding := strings.ToLower(c.Header.Get("Content-Encoding")); encoding {
+	case "", "identity":
+	case "gzip":
+		unpacked, err := gzip.NewReader(r)
+		if err != nil {
+			return nil, s.bodyProblem(err)
+		}
+		r, most = http.MaxBytesReader(c.w, unpacked, s.MaxBodyBytes), -1
+	default:
+		return nil, problemf(codeBadEncoding, "a body may be plain or gzip, and not %.40q", encoding)
+	}
+	body := bytes.NewBuffer(make([]byte, 0, min(max(most, 0), smallBodyBytes)+bytes.MinRead))
+	n, err := body.ReadFrom(io.LimitReader(r, smallBodyBytes))
+	if err == nil && n == smallBodyBytes {
+		if most < 0 {
+			most = s.MaxBodyBytes
+		}
+		ctx, cancel := context.WithTimeout(c.Context(), queueTimeout)
+		defer cancel()
+		if s.limits.bodyBytes.Acquire(ctx, most) != nil {
+			return nil, problemf(codeBusy, "too many large requests are under way; try again")
+		}
+		c.release = func() { s.limits.bodyBytes.Release(most) }
+		_, err = body.ReadFrom(r)
+	}
+	if err != nil {
+		return nil, s.bodyProblem(err)
+	}
+	return bytes.TrimPrefix(body.Bytes(), []byte("\uFEFF")), nil
+}
+
+func (s *server) bodyProblem(err error) error {
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return problemf(codeTooLarge, "the body is over the limit of %d bytes; split it, or raise --max-body", s.MaxBodyBytes)
+	}
+	return problemf(codeMalformed, "the body cannot be read: %v", err)
+}
+
+// readJSON decodes a request's body. It ignores unknown fields.
+func (s *server) readJSON(c *call, into any) error {
+	body, err := s.readBody(c)
+	if err != nil {
+		return err
+	}
+	return decodeJSON(body, into)
+}
+
+func decodeJSON(text []byte, into any) error {
+	err := json.Unmarshal(text, into)
+	if err == nil {
+		return nil
+	}
+	// The decoder's own message could quote a credential.
+	if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.JSONPointer != "" {
+		return problemf(codeMalformed, "the request's field %.100s has the wrong type", wrong.JSONPointer)
+	}
+	return notJSON(text)
+}
