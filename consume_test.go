@@ -394,3 +394,27 @@ func TestConsumeAFeed(t *testing.T) {
 		t.Error("REJECTS lacks the record")
 	}
 }
+
+func TestBatchesAreFullAcrossTheStoresBlocks(t *testing.T) {
+	bus := open(t, t.TempDir())
+	var want []int
+	for n := range 70 {
+		if want = append(want, n); n%7 == 0 {
+			appendNumbers(t, bus, "numbers", n, n+7)
+		}
+	}
+	// The second run starts from a checkpoint inside a block.
+	refuse := headwater.Permanent(errors.New("enough"))
+	got, err := consumeOnce(t, bus, numberConsumer{MaxRecords: 10, Process: func(_ context.Context, _ *headwater.Shard, b numberBatch) error {
+		return map[int]error{30: refuse}[b[0].Value]
+	}})
+	if !errors.Is(err, refuse) || !slices.Equal(got, want[:30]) {
+		t.Fatalf("consumed %v, and ended with %v", got, err)
+	}
+	expectConsumed(t, bus, numberConsumer{MaxRecords: 10, Process: func(_ context.Context, _ *headwater.Shard, b numberBatch) error {
+		if len(b) != 10 {
+			t.Errorf("a batch has %d records", len(b))
+		}
+		return nil
+	}}, want[30:]...)
+}

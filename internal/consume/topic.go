@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -219,11 +220,17 @@ func (p *partition) fetch(ctx context.Context, span store.Span, send func(fetche
 			if len(records) == 0 || block.Next >= span.End || bytes < batchBytes && len(records) < p.runner.MaxRecords {
 				continue
 			}
-			behind := max(1, time.Now().UnixMilli()-records[len(records)-1].UnixMilli)
-			if err := send(fetched{Batch: Batch{Records: records, MillisBehindLatest: behind}, next: block.Next}); err != nil {
+			// A few records left over would be a batch, and a checkpoint, of their own.
+			full, next := len(records), block.Next
+			if over := full % p.runner.MaxRecords; over > 0 && over < min(full, loaded.Len()) {
+				full, next = full-over, loaded.Offsets[loaded.Len()-over]
+			}
+			rest := append(make([]Record, 0, len(records)), records[full:]...)
+			behind := max(1, time.Now().UnixMilli()-records[full-1].UnixMilli)
+			if err := send(fetched{Batch: Batch{Records: records[:full], MillisBehindLatest: behind}, next: next}); err != nil {
 				return err
 			}
-			records, bytes = make([]Record, 0, len(records)), 0
+			records, bytes = rest, block.Bytes*(len(records)-full)/max(1, loaded.Len())
 		}
 	}
 	return send(fetched{Batch: Batch{Records: records, CaughtUp: true}, next: span.End})
@@ -240,6 +247,7 @@ func appendRecords(records []Record, from store.Records) []Record {
 		}
 		ends = append(ends, len(text))
 	}
+	records = slices.Grow(records, from.Len())
 	all, start := string(text), 0
 	for i := range from.Offsets {
 		r := Record{Position: Position{Sequence: all[start:ends[2*i]]}, PartitionKey: all[ends[2*i]:ends[2*i+1]], UnixMilli: from.Times[i]}
