@@ -27,6 +27,9 @@ var ErrClosed = store.ErrClosed
 type Bus struct {
 	dir    *datadir.Dir
 	logger *slog.Logger
+	// These serve the tasks that run in this process, whoever holds the directory.
+	cacheBytes int
+	connectors []Connector
 }
 
 // Option configures [Open].
@@ -49,15 +52,16 @@ func optionsOf(opts []Option) options {
 // default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(o *options) { o.Logger = logger } }
 
-// WithCache sets how much of its state each aggregate, join or sort keeps in
-// memory. The rest is on disk. It applies while this process holds the directory.
+// WithCache sets how much of its state each aggregate, join, sort or [Fold] keeps in
+// memory. The rest is on disk. For SQL, it applies while this process holds the directory.
 func WithCache(bytes int) Option { return func(o *options) { o.CacheBytes = bytes } }
 
 // Connector lets sources reach a kind of database or bucket. Each comes from a
 // package of its own, so that a program links only the clients that it uses.
 type Connector = source.Connector
 
-// WithConnectors adds connectors. They apply while this process holds the directory.
+// WithConnectors adds connectors. They serve this process's paged sources and, while it
+// holds the directory, the sources of SQL.
 func WithConnectors(connectors ...Connector) Option {
 	return func(o *options) { o.Connectors = append(o.Connectors, connectors...) }
 }
@@ -85,7 +89,7 @@ func Open(dir string, opts ...Option) (*Bus, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Bus{dir: d, logger: o.Logger}, nil
+	return &Bus{dir: d, logger: o.Logger, cacheBytes: o.CacheBytes, connectors: o.Connectors}, nil
 }
 
 // Close ends the calls under way, commits what the tasks have done, and gives up

@@ -1,15 +1,15 @@
 package headwater
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/engine"
@@ -41,6 +41,7 @@ func Permanent(err error) error {
 type program struct {
 	name, kind    string
 	input, output string // As in engine.RegisterRequest.
+	whole         bool   // Likewise.
 	once          bool
 	// While more input is on its way, commits are linger apart, unless commitBytes
 	// have gathered first.
@@ -53,8 +54,7 @@ type program struct {
 	serve func(ctx context.Context, p *part) error
 }
 
-// part is one owner of a program, for as long as it falls to this process. It reads
-// the partition of Input that has its number.
+// part is one owner of a program, for as long as it falls to this process.
 type part struct {
 	engine.Registration
 	program *program
@@ -66,6 +66,9 @@ type part struct {
 	ctx context.Context
 	// finish ends the part well. Call it once all of its work is committed.
 	finish func()
+	// busy keeps the task from being stopped, so that a worker can commit what it has
+	// after ctx has ended.
+	busy sync.Mutex
 }
 
 var errFinished = errors.New("the part has finished")
@@ -78,21 +81,31 @@ func (p *program) run(ctx context.Context, b *Bus) error {
 	var failing atomic.Pointer[string] // The error of a part that was stopped between attempts.
 	err := b.dir.Work(ctx, func(ctx context.Context, service engine.Service, s store.Store) error {
 		failing.Store(nil)
-		r, err := service.Register(ctx, engine.RegisterRequest{Name: p.name, Kind: p.kind, Input: p.input, Output: p.output})
+		r, err := p.register(ctx, service)
 		if err != nil {
 			return err
 		}
 		formats := codecs.New(s)
-		return p.fed(ctx, service, func(ctx context.Context) error {
+		var running atomic.Int64
+		share := func(ctx context.Context) error {
 			return task.Share(ctx, s, r.Task(), r.Owners(), func(ctx context.Context, o store.Owner) error {
+				running.Add(1)
+				defer running.Add(-1)
 				return (&part{Registration: r, program: p, owner: o, store: s, formats: formats}).run(ctx, &failing)
 			})
+		}
+		return p.fed(ctx, service, func(ctx context.Context) error {
+			return beside(ctx, share, func(ctx context.Context) error { return p.standBy(ctx, s, r, &running) })
 		})
 	})
 	if last := failing.Load(); last != nil && ctx.Err() != nil && err != nil {
 		return fmt.Errorf("%w, while the %s %s was retrying after: %s", err, p.kind, p.name, *last)
 	}
 	return err
+}
+
+func (p *program) register(ctx context.Context, service engine.Service) (engine.Registration, error) {
+	return service.Register(ctx, engine.RegisterRequest{Name: p.name, Kind: p.kind, Input: p.input, Output: p.output, Whole: p.whole})
 }
 
 // fed calls work once the persistent queries that feed the input have caught up and,
@@ -117,19 +130,77 @@ func (p *program) fed(ctx context.Context, service engine.Service, work func(con
 		}
 		return work(ctx)
 	}
-	both, ctx := errgroup.WithContext(ctx)
+	return beside(ctx, work, read)
+}
+
+// beside runs work and a helper until either returns. The result is work's, unless the
+// helper ended it.
+func beside(ctx context.Context, work, helper func(context.Context) error) error {
 	ctx, stop := context.WithCancelCause(ctx)
-	both.Go(func() error {
-		if err := read(ctx); !errors.Is(context.Cause(ctx), errFinished) {
+	var helping sync.WaitGroup
+	helping.Go(func() { stop(cmp.Or(helper(ctx), errFinished)) })
+	defer helping.Wait()
+	defer stop(nil)
+	if err := work(ctx); !errors.Is(err, errFinished) {
+		return err
+	}
+	return nil
+}
+
+// standbyInterval is how often a process that runs no part looks at those that do.
+const standbyInterval = 200 * time.Millisecond
+
+// standBy says so if other processes run all the parts. Under once, it returns when they
+// have read what the input had at the start, since they may never leave.
+func (p *program) standBy(ctx context.Context, s store.Store, r engine.Registration, running *atomic.Int64) (err error) {
+	var ends []store.Span
+	if p.once && r.Input != "" {
+		if ends, err = s.Bounds(ctx, r.Input); err != nil {
 			return err
 		}
-		return nil
-	})
-	both.Go(func() error {
-		defer stop(errFinished)
-		return work(ctx)
-	})
-	return both.Wait()
+	}
+	for told := false; ; {
+		if err := sleep(ctx, standbyInterval); err != nil {
+			return err
+		}
+		if running.Load() > 0 || told && ends == nil {
+			continue
+		}
+		if members, err := s.Members(ctx, r.Task()); err != nil {
+			return err
+		} else if len(members) < 2 {
+			continue
+		}
+		if !told {
+			p.logger.Info("another process runs this task, so this one stands by", "task", r.Name)
+		}
+		if told = true; ends != nil {
+			if reached, err := hasReached(ctx, s, r, ends); reached || err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// hasReached reports whether a program has committed its input up to the ends of some spans.
+func hasReached(ctx context.Context, s store.Store, r engine.Registration, ends []store.Span) (bool, error) {
+	for _, o := range r.Owners() {
+		state, err := s.Peek(ctx, o)
+		if err != nil {
+			return false, err
+		}
+		place, err := task.LoadPlace(ctx, state)
+		if err != nil {
+			return false, err
+		}
+		for i, span := range ends {
+			unread := span.Start < span.End && (len(place) == 0 || i >= len(place[0]) || place[0][i] < span.End)
+			if unread && (r.Whole || i == o.Partition) {
+				return false, nil
+			}
+		}
+	}
+	return true, nil
 }
 
 func (p *part) run(ctx context.Context, failing *atomic.Pointer[string]) error {
@@ -142,8 +213,12 @@ func (p *part) run(ctx context.Context, failing *atomic.Pointer[string]) error {
 		Name: p.Name, Owner: p.owner, Job: p, Store: p.store, Hub: &task.Hub{}, Logger: p.program.logger,
 		Linger: p.program.linger, CommitBytes: p.program.commitBytes, GiveUp: true,
 	})
-	defer t.Stop()
-	defer p.finish()
+	defer func() {
+		p.finish()
+		p.busy.Lock()
+		defer p.busy.Unlock()
+		t.Stop()
+	}()
 	if !p.program.once {
 		wait = t.Wait
 	}
@@ -169,14 +244,14 @@ func (p *part) Open(ctx context.Context, state store.State) (task.Worker, error)
 
 var keyAndValue = column.Struct(column.Field{Name: "KEY", Type: column.Bytes}, column.Field{Name: "VALUE", Type: column.Bytes})
 
-// read returns a worker that reads the part's partition from its saved place. Calls
+// read returns a worker that reads the part's input from its saved place. Calls
 // of prepare overlap, and the steps that they return run in order.
 func (p *part) read(ctx context.Context, state store.State, prepare func([]Record) (task.Step, error)) (*task.Reader, error) {
 	place, err := task.LoadPlace(ctx, state)
 	if err != nil {
 		return nil, err
 	}
-	input := task.Input{Topic: p.Input, Partitions: []int{p.owner.Partition}, Decode: func(r store.Records) task.Batch {
+	input := task.Input{Topic: p.Input, Partitions: p.Reads(p.owner), Decode: func(r store.Records) task.Batch {
 		if r.Keys == nil {
 			r.Keys = column.AllNull(column.Bytes, r.Len())
 		}

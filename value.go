@@ -3,7 +3,6 @@ package headwater
 import (
 	"context"
 	stdjson "encoding/json"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -14,8 +13,6 @@ import (
 
 	"github.com/headwater-stream/headwater/internal/format/codecs"
 	rawjson "github.com/headwater-stream/headwater/internal/format/json"
-	"github.com/headwater-stream/headwater/internal/format/registry"
-	"github.com/headwater-stream/headwater/internal/task"
 )
 
 // asEncodingJSON gives users' types the meaning that encoding/json gives them, in one
@@ -68,22 +65,4 @@ func decode[T any](ctx context.Context, formats *codecs.Set, value []byte, into 
 		return fmt.Errorf("cannot read the record as %v: %w", reflect.TypeFor[T](), err)
 	}
 	return nil
-}
-
-// decodeAll decodes records of a part's input. It returns those that decoded, in the
-// memory of records, with a value for each. The others belong in REJECTS.
-func decodeAll[T any](ctx context.Context, p *part, records []Record) (kept []Record, values []T, rejects []task.Reject, err error) {
-	kept, values = records[:0], make([]T, len(records))
-	for _, r := range records {
-		into := &values[len(kept)]
-		switch err := decode(ctx, p.formats, r.Value, into); {
-		case err == nil:
-			kept = append(kept, r)
-		case errors.Is(err, registry.ErrUnavailable) || ctx.Err() != nil:
-			return nil, nil, nil, err
-		default:
-			*into, rejects = *new(T), append(rejects, p.reject(r, err))
-		}
-	}
-	return kept, values[:len(kept)], rejects, nil
 }

@@ -17,6 +17,8 @@ type RegisterRequest struct {
 	// Input names a stream, a table or a topic, as for Read. Output is a name as for
 	// Destination. Either may be empty.
 	Input, Output string
+	// Whole gives the program one part, which reads every partition of Input.
+	Whole bool
 }
 
 // Registration is the result of Register.
@@ -41,7 +43,9 @@ func (e *Engine) Register(ctx context.Context, req RegisterRequest) (r Registrat
 		if _, r.Input, bounds, err = e.findTopic(ctx, e.Catalog(), req.Input); err != nil {
 			return r, err
 		}
-		r.Parts = len(bounds)
+		if r.Whole = req.Whole; !r.Whole {
+			r.Parts = len(bounds)
+		}
 	}
 	if req.Output != "" {
 		topic, err := e.Destination(ctx, req.Output)
@@ -67,7 +71,7 @@ func (c *change) putProgram(p *catalog.Program) error {
 			}
 		}
 		p.Serial = c.cat.NextID()
-	case old.Kind != p.Kind || old.Input != p.Input || old.Output != p.Output:
+	case old.Kind != p.Kind || old.Input != p.Input || old.Output != p.Output || old.Whole != p.Whole:
 		return errors.New(describeProgram(old) + " has its place saved under that name, so " + describeProgram(p) + " needs another")
 	case old.Adrift:
 		return errAdrift(old)
@@ -84,6 +88,9 @@ func describeProgram(p *catalog.Program) string {
 	text := "the " + p.Kind + " " + p.Name
 	if p.Input != "" {
 		text += " from " + p.Input
+	}
+	if p.Whole {
+		text += " as a whole"
 	}
 	if p.Output != "" {
 		text += " to " + p.Output

@@ -89,7 +89,7 @@ func programUnits(p *catalog.Program) (units []unit) {
 	for _, o := range p.Owners() {
 		u := unit{origin: origin{owner: o, program: p}, name: p.Name, kind: p.Kind, serial: p.Serial}
 		if p.Input != "" {
-			u.inputs = []task.Input{{Topic: p.Input, Partitions: []int{o.Partition}}}
+			u.inputs = []task.Input{{Topic: p.Input, Partitions: p.Reads(o)}}
 		}
 		units = append(units, u)
 	}

@@ -45,6 +45,8 @@ type client struct {
 	// These are the shared transport, unless there are tls properties.
 	homeTransport, tokenTransport *http.Transport
 
+	own *Caller // If set, it has a say in each request.
+
 	lastSize atomic.Int64
 }
 
@@ -155,16 +157,16 @@ type statusError struct {
 
 func (e *statusError) Error() string { return e.message }
 
-// waiter sits out a quota for a client, as a task.Queue does. An error from Pause
+// Waiter sits out a quota for a client, as a task.Queue does. An error from Pause
 // ends the request, and is returned as it is.
-type waiter interface {
+type Waiter interface {
 	Pause(ctx context.Context, until time.Time, reason string) error
 	SetQuota(left int64)
 }
 
 // do makes a request, and waits for as long as the API says to. An answer that is
 // no success is a *statusError.
-func (c *client) do(ctx context.Context, w waiter, req request) (*response, error) {
+func (c *client) do(ctx context.Context, w Waiter, req request) (*response, error) {
 	u, err := url.Parse(req.uri)
 	if err != nil {
 		return nil, task.Permanent(errors.New("that is not a valid URL"))
@@ -231,13 +233,19 @@ func (c *client) exchange(ctx context.Context, filled request, token *oauth2.Tok
 	if err := c.dress(req, filled, token); err != nil {
 		return nil, err
 	}
-	sent := time.Now()
-	resp, err := (&http.Client{Transport: c, Timeout: maxPageTime, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+	sender := &http.Client{Transport: c, Timeout: maxPageTime, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if len(via) >= maxRedirects {
 			return task.Permanent(fmt.Errorf("it redirects more than %d times", maxRedirects))
 		}
 		return c.dress(next, filled, token)
-	}}).Do(req)
+	}}
+	if c.own != nil {
+		if req, err = c.own.adapt(c, sender, req); err != nil {
+			return nil, err
+		}
+	}
+	sent := time.Now()
+	resp, err := sender.Do(req)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}

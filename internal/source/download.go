@@ -129,11 +129,17 @@ func (k *walk) unload(ctx context.Context, p *page, r *response) error {
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	shown := errors.New(k.cfg.secrets.redact(err.Error()))
+	return p.failure(k.unreadable(err))
+}
+
+// unreadable words a fault in a document, which is permanent unless a server or a
+// proxy may be to blame.
+func (j *job) unreadable(err error) error {
+	shown := errors.New(j.cfg.secrets.redact(err.Error()))
 	if errors.Is(err, input.ErrHTML) || errors.Is(err, input.ErrCutShort) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return p.failure(shown)
+		return shown
 	}
-	return p.failure(task.Permanent(shown))
+	return task.Permanent(shown)
 }
 
 // isBlank reports whether a download holds only white space, once it is unpacked.

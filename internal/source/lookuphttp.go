@@ -54,7 +54,7 @@ func (c *Config) keyRequest(keys *column.Vector, row int) (r request, ok bool) {
 	return r, err == nil && emptySegments(r.uri) <= emptySegments(c.uri)
 }
 
-// httpAsker makes a lookup table's request for each key. As the client's waiter,
+// httpAsker makes a lookup table's request for each key. As the client's Waiter,
 // it leaves all waiting to its caller.
 type httpAsker struct {
 	cfg      *Config

@@ -108,7 +108,7 @@ func (l *loop) applyAll(ctx context.Context, q *Queue) error {
 	for {
 		var settled <-chan struct{}
 		var lingered <-chan time.Time
-		switch left := l.Linger - time.Since(l.lastSent); {
+		switch left := l.lingerLeft(); {
 		case l.follow:
 			if err := l.sitOut(ctx); err != nil || ctx.Err() != nil {
 				return err
@@ -153,6 +153,13 @@ func (l *loop) applyAll(ctx context.Context, q *Queue) error {
 			return err
 		}
 	}
+}
+
+func (l *loop) lingerLeft() time.Duration {
+	if !l.tx.deadline.IsZero() {
+		return time.Until(l.tx.deadline)
+	}
+	return l.Linger - time.Since(l.lastSent)
 }
 
 // sitOut waits as the last commit's Tx.Pause asked, or until ctx ends.

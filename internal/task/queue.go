@@ -161,6 +161,12 @@ func catch(err *error) {
 	}
 }
 
+// Protect calls fn, and returns a panic in it as a permanent error.
+func Protect(fn func() error) (err error) {
+	defer catch(&err)
+	return fn()
+}
+
 func sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)
 	defer timer.Stop()

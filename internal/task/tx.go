@@ -24,6 +24,7 @@ type Tx struct {
 	again    bool
 	pause    pause
 	quota    *int64
+	deadline time.Time
 }
 
 // Counters are totals that commit with the work that they count.
@@ -65,6 +66,10 @@ func (tx *Tx) Reject(rejects ...Reject) {
 // Hold says that Flush will add about this many bytes, so that the loop commits
 // before too much has gathered.
 func (tx *Tx) Hold(bytes int) { tx.bytes += bytes }
+
+// CommitBy replaces the task's Linger for this Tx, which then waits for further steps
+// until the given time.
+func (tx *Tx) CommitBy(deadline time.Time) { tx.deadline = deadline }
 
 // After has the loop call fn once the commit is durable, for example to reuse a
 // buffer. If the commit fails, fn is not called.

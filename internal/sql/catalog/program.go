@@ -11,10 +11,20 @@ type Program struct {
 	// Input and Output are topics. Either may be empty.
 	Input  string `json:"input,omitzero"`
 	Output string `json:"output,omitzero"`
-	// Parts counts its owners. Each reads the partition of Input that has its number.
-	Parts int `json:"parts"`
+	// Parts counts its owners. Each reads the partition of Input that has its number,
+	// unless the only one reads the Whole of it.
+	Parts int  `json:"parts"`
+	Whole bool `json:"whole,omitzero"`
 	// Adrift says that Input was deleted, so that the place means nothing until it is reset.
 	Adrift bool `json:"adrift,omitzero"`
+}
+
+// Reads returns the partitions of Input that an owner reads. Nil is all.
+func (p *Program) Reads(o store.Owner) []int {
+	if p.Whole {
+		return nil
+	}
+	return []int{o.Partition}
 }
 
 // Task names both the program's state and the group of the processes that run it.
