@@ -26,7 +26,7 @@ func Enrich[In, Out any](ctx context.Context, bus *Bus, name, from, to string, f
 		return fmt.Errorf("the enricher %s needs something to read, a topic to write and a function", name)
 	}
 	p := program{
-		name: name, kind: "enricher", input: from, output: to, once: slices.Contains(mode, Once), linger: stepLinger, commitBytes: stepCommitBytes,
+		name: name, kind: "enricher", input: from, output: to, once: slices.Contains(mode, Once), linger: stepLinger, commitBytes: enrichCommitBytes,
 		open: func(ctx context.Context, p *part, state store.State) (task.Worker, error) {
 			return newStepper(ctx, p, state, &enricher[In, Out]{part: p, fn: fn}, false)
 		},
@@ -39,6 +39,8 @@ type enricher[In, Out any] struct {
 	fn   func(context.Context, In) ([]Out, error)
 	out  outbox
 	made int // The records in out that whole visits have made.
+	// The next commit is likely to be about as large as the last.
+	lastRecords, lastBytes int
 }
 
 func (w *enricher[In, Out]) visit(ctx context.Context, entries []entry[In]) (bytes int, err error) {
@@ -47,6 +49,7 @@ func (w *enricher[In, Out]) visit(ctx context.Context, entries []entry[In]) (byt
 	if err != nil {
 		return 0, err
 	}
+	w.out.reserve(w.lastRecords, w.lastBytes)
 	w.out.truncate(w.made)
 	for i := range values {
 		value, err := encode(&values[i])
@@ -66,7 +69,9 @@ func (w *enricher[In, Out]) visit(ctx context.Context, entries []entry[In]) (byt
 const recordOverhead = 16
 
 func (w *enricher[In, Out]) flush(tx *task.Tx) error {
-	w.out.truncate(w.made)
+	if w.out.truncate(w.made); w.made > 0 {
+		w.lastRecords, w.lastBytes = w.made*9/8, min(len(w.out.Values.Data), enrichCommitBytes)*9/8
+	}
 	w.out.send(w.part, tx)
 	w.made = 0
 	return nil

@@ -265,3 +265,31 @@ func TestFoldRemovesStatesAndRejectsRecordsWithoutKeys(t *testing.T) {
 	lossy := headwater.Fold[int, hidden]{Name: "g", From: "in", Apply: func(_ context.Context, s *hidden, n int) error { s.n += n; return nil }}
 	wantMessage(t, lossy.Run(t.Context(), bus), "the fold g", "state.n is not exported")
 }
+
+func TestResetMovesFoldsAndLoads(t *testing.T) {
+	bus, ctx := open(t, t.TempDir()), t.Context()
+	count := headwater.Fold[int, int]{Name: "f", From: "numbers", Key: func(int) string { return "all" }, Apply: func(_ context.Context, n *int, _ int) error {
+		*n++
+		return nil
+	}}
+	wantCount := func(want int) {
+		t.Helper()
+		must(t, count.Run(ctx, bus, headwater.Once))
+		if got, _, err := count.State(ctx, bus, "all"); got != want || err != nil {
+			t.Fatalf("got %d and %v, want %d", got, err, want)
+		}
+	}
+	loadKeyed(t, bus, 100)
+	wantCount(100)
+	loadKeyed(t, bus, 200)
+	must(t, bus.Reset(ctx, "f", headwater.ResetOptions{To: "latest"}))
+	loadKeyed(t, bus, 300)
+	wantCount(200)
+	must(t, bus.Reset(ctx, "f", headwater.ResetOptions{To: "earliest"}))
+	wantCount(300)
+
+	must(t, bus.Reset(ctx, "up-to-100", headwater.ResetOptions{To: "earliest", Repeat: true}))
+	if loadKeyed(t, bus, 100); statusOf(t, bus, "up-to-100").Duplicates != 100 {
+		t.Errorf("the status is %+v", statusOf(t, bus, "up-to-100"))
+	}
+}

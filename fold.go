@@ -40,7 +40,7 @@ func (f Fold[E, S]) Run(ctx context.Context, bus *Bus, mode ...Mode) error {
 	if err != nil {
 		return err
 	}
-	p.once, p.linger, p.commitBytes = slices.Contains(mode, Once), stepLinger, stepCommitBytes
+	p.once, p.linger, p.commitBytes = slices.Contains(mode, Once), stepLinger, foldCommitBytes
 	p.open = func(ctx context.Context, p *part, state store.State) (task.Worker, error) {
 		w := &folder[E, S]{Fold: f, part: p, state: state, cache: map[string]*cell[S]{}, budget: bus.cacheBytes / p.Parts}
 		return newStepper(ctx, p, state, w, true)

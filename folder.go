@@ -66,9 +66,9 @@ func (w *folder[E, S]) visit(ctx context.Context, entries []entry[E]) (bytes int
 	case !c.exists:
 		c.state = *new(S)
 	}
-	// A state seldom grows by more than its event. One is saved even after a rejection, so
-	// that it is the same with a restart as without.
-	if c.time, bytes = e.Time.UnixMilli(), len(e.Value)/2; !c.changed {
+	// Most states do not grow, and a commit still has room if each keeps all of its events.
+	// A state is saved even after a rejection, so that a restart makes no difference to it.
+	if c.time, bytes = e.Time.UnixMilli(), len(e.Value)/4; !c.changed {
 		c.changed, w.changed, bytes = true, append(w.changed, c), bytes+c.memory()/2
 	}
 	return bytes, err

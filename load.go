@@ -42,7 +42,7 @@ func Load[T any](ctx context.Context, bus *Bus, name string, source Source[T], t
 		defer cancel()
 	}
 	l := &load{loadOptions: o, env: sourceEnv{logger: bus.logger.With("task", name), connectors: bus.connectors}, source: encoded(source)}
-	p := program{name: name, kind: "load", output: topic, once: o.mode == Once, commitBytes: cmp.Or(2*o.batch.Bytes, loadCommitBytes), open: l.open}
+	p := program{name: name, kind: "load", output: topic, once: o.mode == Once, commitBytes: loadCommitBytes + 2*o.batch.Bytes, open: l.open}
 	// An error that only wraps the limit says that the source was failing.
 	if err := p.run(ctx, bus); err != errTimeLimit { //nolint:errorlint
 		return err
@@ -50,7 +50,11 @@ func Load[T any](ctx context.Context, bus *Bus, name string, source Source[T], t
 	return nil
 }
 
-const loadCommitBytes = 4 << 20
+const (
+	loadCommitBytes = 4 << 20
+	// Smaller chunks are copied together, so that they compress well.
+	ownAppendBytes = 64 << 10
+)
 
 var (
 	errTimeLimit = errors.New("the limit of time was reached")
@@ -141,7 +145,8 @@ type loader struct {
 	moved      bool
 	rest       *outbox // Nil if all of the last chunk is in a batch.
 	restSaved  bool
-	gathered   outbox
+	gathered   outbox // Those records of the batch that are not in the Tx yet.
+	batchLen   int
 	batchBytes int
 }
 
@@ -232,15 +237,16 @@ func (w *loader) FollowUp(_ context.Context, tx *task.Tx) error {
 	if w.rest == nil {
 		return nil
 	}
-	if w.gathered.Len() == 0 {
+	if w.batchLen == 0 {
 		tx.CommitBy(time.Now().Add(w.batch.Wait))
 	}
 	from, before := w.place.Taken, w.batchBytes
 	to, full := w.fitting(from)
-	tx.Hold(w.batchBytes - before)
-	if w.gathered.Len() == 0 && to-from == w.rest.Len() {
-		w.gathered = *w.rest
+	if w.batchLen += to - from; to-from == w.rest.Len() && w.batchBytes-before >= ownAppendBytes {
+		w.gathered.send(w.part, tx)
+		w.rest.send(w.part, tx)
 	} else {
+		tx.Hold(w.batchBytes - before + (to-from)*recordOverhead)
 		for i := from; i < to; i++ {
 			if err := w.gathered.add(w.rest.at(i)); err != nil {
 				return err
@@ -267,7 +273,7 @@ func (w *loader) FollowUp(_ context.Context, tx *task.Tx) error {
 // fitting finds the end of those records of the rest that the batch takes, and counts their bytes.
 func (w *loader) fitting(from int) (to int, full bool) {
 	for to = from; ; to++ {
-		n := w.gathered.Len() + to - from
+		n := w.batchLen + to - from
 		switch {
 		case n > 0 && (n == w.batch.Records || w.batchBytes == w.batch.Bytes && w.batch.Bytes > 0), w.place.Loaded+int64(to-from) >= w.until:
 			return to, true
@@ -310,7 +316,7 @@ func (w *loader) Flush(_ context.Context, tx *task.Tx) error {
 		return nil
 	}
 	w.gathered.send(w.part, tx)
-	w.moved, w.batchBytes = false, 0
+	w.moved, w.batchLen, w.batchBytes = false, 0, 0
 	text, err := encodeState(&w.place)
 	tx.State.Set(loadPlaceKey, versioned(text))
 	return err

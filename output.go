@@ -27,7 +27,7 @@ func encode[T any](v *T) (value []byte, err error) {
 	case *jsontext.Value:
 		value, err = checkRaw(*v)
 	default:
-		if value, err = json.Marshal(v, asEncodingJSON); string(value) == "null" {
+		if value, err = json.Marshal(v, jsonOptions(v)); string(value) == "null" {
 			value = nil
 		}
 	}

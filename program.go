@@ -194,8 +194,7 @@ func hasReached(ctx context.Context, s store.Store, r engine.Registration, ends 
 			return false, err
 		}
 		for i, span := range ends {
-			unread := span.Start < span.End && (len(place) == 0 || i >= len(place[0]) || place[0][i] < span.End)
-			if unread && (r.Whole || i == o.Partition) {
+			if r.Reader(i) == o && place.At(0, i, span) < span.End {
 				return false, nil
 			}
 		}

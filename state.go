@@ -14,11 +14,9 @@ import (
 	"github.com/headwater-stream/headwater/internal/task"
 )
 
-// asState refuses the text that JSON would alter.
-var asState = json.JoinOptions(asEncodingJSON, jsontext.AllowInvalidUTF8(false))
-
+// encodeState refuses text that JSON would alter.
 func encodeState(state any) ([]byte, error) {
-	text, err := json.Marshal(state, asState)
+	text, err := json.Marshal(state, jsonOptions(state), jsontext.AllowInvalidUTF8(false))
 	if err != nil {
 		return nil, task.Permanent(fmt.Errorf("cannot save the state as JSON: %w", err))
 	}
@@ -30,7 +28,7 @@ func decodeState(text []byte, into any) error {
 	if text == nil {
 		return nil
 	}
-	if err := json.Unmarshal(text, into, asState); err != nil {
+	if err := json.Unmarshal(text, into, jsonOptions(into)); err != nil {
 		return task.Permanent(fmt.Errorf("the saved state does not fit the type %v, so reset the task or give it another name: %w", reflect.TypeOf(into).Elem(), err))
 	}
 	return nil

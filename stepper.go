@@ -11,10 +11,12 @@ import (
 	"github.com/headwater-stream/headwater/internal/task"
 )
 
-// While a backlog lasts, enrichers and folds commit this often.
+// While a backlog lasts, enrichers and folds commit this often. A fold's commits are
+// larger, since each writes every key that changed.
 const (
-	stepLinger      = time.Second
-	stepCommitBytes = 8 << 20
+	stepLinger        = time.Second
+	enrichCommitBytes = 4 << 20
+	foldCommitBytes   = 24 << 20
 )
 
 // entry is a record of a part's input, decoded.
@@ -62,11 +64,8 @@ func newStepper[T any](ctx context.Context, p *part, state store.State, v visito
 	if err != nil {
 		return nil, err
 	}
-	for _, span := range bounds {
-		s.place = append(s.place, span.Start)
-	}
-	if len(saved) > 0 {
-		copy(s.place, saved[0])
+	for i, span := range bounds {
+		s.place = append(s.place, saved.At(0, i, span))
 	}
 	s.Reader, err = p.read(ctx, state, func(records []Record) (task.Step, error) {
 		entries := make([]entry[T], len(records))
@@ -136,7 +135,7 @@ func (s *stepper[T]) visitSome(ctx context.Context, tx *task.Tx) error {
 		tx.Hold(bytes)
 		tx.Counters.Read++
 		s.place[e.Partition], s.pending = store.Offset(e.Offset)+1, s.pending[1:]
-		if s.visits, s.bytes = s.visits+1, s.bytes+bytes; s.bytes >= stepCommitBytes || time.Since(s.since) >= stepLinger {
+		if s.visits, s.bytes = s.visits+1, s.bytes+bytes; s.bytes >= s.part.program.commitBytes || time.Since(s.since) >= stepLinger {
 			break
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,12 +19,48 @@ import (
 // asEncodingJSON gives users' types the meaning that encoding/json gives them, in one
 // pass. Names match in any letter case, so a struct reads what a query wrote.
 var asEncodingJSON = json.JoinOptions(
-	jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false),
+	jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false))
+
+// withNumbers also knows the Number of encoding/json, which costs a look-up for every field.
+var withNumbers = json.JoinOptions(asEncodingJSON,
 	json.WithMarshalers(json.MarshalToFunc(func(e *jsontext.Encoder, n stdjson.Number) error { return json.MarshalEncode(e, jsonv1.Number(n)) })),
 	json.WithUnmarshalers(json.UnmarshalFromFunc(func(d *jsontext.Decoder, n *stdjson.Number) error {
 		return json.UnmarshalDecode(d, (*jsonv1.Number)(n))
-	})),
-)
+	})))
+
+// optionsByType remembers the results of jsonOptions.
+var optionsByType sync.Map
+
+// jsonOptions returns the options for the type of v.
+func jsonOptions(v any) json.Options {
+	t := reflect.TypeOf(v)
+	if known, ok := optionsByType.Load(t); ok {
+		return known.(json.Options)
+	}
+	options := asEncodingJSON
+	if mayHoldNumber(t, map[reflect.Type]bool{}) {
+		options = withNumbers
+	}
+	optionsByType.Store(t, options)
+	return options
+}
+
+func mayHoldNumber(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if seen[t] {
+		return false
+	}
+	switch seen[t] = true; t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return mayHoldNumber(t.Elem(), seen)
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if mayHoldNumber(f.Type, seen) {
+				return true
+			}
+		}
+	}
+	return t.Kind() == reflect.Interface || t == reflect.TypeFor[stdjson.Number]()
+}
 
 // decode reads a stored value into a user's type, which is zero. []byte and string
 // take any value as it is, and raw JSON takes JSON as it is. Every other type is read
@@ -59,7 +96,7 @@ func decode[T any](ctx context.Context, formats *codecs.Set, value []byte, into 
 	case *jsontext.Value:
 		*raw, err = value, rawjson.Valid(value)
 	default:
-		err = json.Unmarshal(value, into, asEncodingJSON)
+		err = json.Unmarshal(value, into, jsonOptions(into))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot read the record as %v: %w", reflect.TypeFor[T](), err)

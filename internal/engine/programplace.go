@@ -90,26 +90,25 @@ func (c *change) moveProgram(ctx context.Context, p *catalog.Program, to string,
 	if err != nil {
 		return err
 	}
+	places := map[store.Owner]task.Place{}
 	for _, i := range slices.Sorted(maps.Keys(targets)) {
-		state, err := c.env.Store.Peek(ctx, store.Owner{Task: p.Task(), Partition: i})
-		if err != nil {
-			return err
+		o := p.Reader(i)
+		if places[o] == nil {
+			if places[o], err = c.placeOf(ctx, o, bounds); err != nil {
+				return err
+			}
 		}
-		place, err := task.LoadPlace(ctx, state)
-		if at := place.At(0, i, bounds[i]); err == nil && targets[i] < at && p.Kind != KindConsumer && !repeat && !p.Adrift {
-			err = fmt.Errorf("it is at offset %d of partition %d, and %w", at, i, twice)
+		at := &places[o][0][i]
+		if targets[i] < *at && p.Kind != KindConsumer && !repeat && !p.Adrift {
+			return fmt.Errorf("it is at offset %d of partition %d, and %w", *at, i, twice)
 		}
-		if err != nil {
-			return err
-		}
+		*at = targets[i]
 	}
 	if p.Adrift && len(targets) < len(bounds) {
 		return fmt.Errorf("its topic was made again, so each of the %d partitions needs an offset", len(bounds))
 	}
-	for i, offset := range targets {
-		place := task.Place{make([]store.Offset, len(bounds))}
-		place[0][i] = offset
-		if err := task.SetPlace(ctx, c.env.Store, store.Owner{Task: p.Task(), Partition: i}, place); err != nil {
+	for o, place := range places {
+		if err := task.SetPlace(ctx, c.env.Store, o, place); err != nil {
 			return err
 		}
 	}
@@ -117,10 +116,26 @@ func (c *change) moveProgram(ctx context.Context, p *catalog.Program, to string,
 	return nil
 }
 
+// placeOf returns an owner's place, with an offset for each partition.
+func (e *Engine) placeOf(ctx context.Context, o store.Owner, bounds []store.Span) (task.Place, error) {
+	state, err := e.env.Store.Peek(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := task.LoadPlace(ctx, state)
+	place := task.Place{make([]store.Offset, len(bounds))}
+	for i, span := range bounds {
+		place[0][i] = saved.At(0, i, span)
+	}
+	return place, err
+}
+
 // settle drafts that a program has a place again.
 func (c *change) settle(p *catalog.Program, parts int) {
 	settled := *p
-	settled.Adrift, settled.Parts = false, parts
+	if settled.Adrift = false; !p.Whole {
+		settled.Parts = parts
+	}
 	c.cat.Programs[p.Name] = &settled
 }
 

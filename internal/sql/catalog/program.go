@@ -27,6 +27,14 @@ func (p *Program) Reads(o store.Owner) []int {
 	return []int{o.Partition}
 }
 
+// Reader returns the owner that reads a partition of Input.
+func (p *Program) Reader(partition int) store.Owner {
+	if p.Whole {
+		partition = 0
+	}
+	return store.Owner{Task: p.Task(), Partition: partition}
+}
+
 // Task names both the program's state and the group of the processes that run it.
 func (p *Program) Task() string { return "program/" + p.Name }
 
