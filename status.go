@@ -9,13 +9,13 @@ import (
 // committed, over the task's whole life.
 type TaskStatus struct {
 	Name string
-	Kind string // "source" or "query".
+	Kind string // Such as "source", "query" or "sink".
 	// State is "running", "idle" (caught up), "waiting", "retrying", "failed",
 	// "paused", or "stopped" if nobody runs it.
 	State string
 
 	Read    int64   // Records taken in.
-	Written int64   // Records stored in its topic.
+	Written int64   // Records stored in its topic, or by a sink in its target.
 	Rate    float64 // Records read per second, lately.
 	Lag     int64   // Records that a query has still to read.
 

@@ -1,4 +1,4 @@
-// Package mysql lets Headwater read MySQL and MariaDB, named as mysql://… or
+// Package mysql lets Headwater read and write MySQL and MariaDB, named as mysql://… or
 // mariadb://…. Pass its Connector to headwater.WithConnectors.
 package mysql
 
@@ -41,7 +41,13 @@ func (connector) Dialect() source.Dialect {
 
 var parameters = []string{"ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "tls", "connect-timeout", "socket", "user", "password"}
 
-func (connector) Open(uri, dir string) (*sql.DB, error) {
+func (c connector) Open(uri, dir string) (*sql.DB, error) {
+	// The server must bear with a reader that waits for its disk.
+	return c.open(uri, dir, map[string]string{"net_write_timeout": fmt.Sprint(source.DatabaseSilence.Seconds())})
+}
+
+// open sets some variables in each session.
+func (connector) open(uri, dir string, variables map[string]string) (*sql.DB, error) {
 	u, err := url.Parse(uri)
 	if err != nil {
 		return nil, errors.New("the uri is not a valid URL")
@@ -67,9 +73,8 @@ func (connector) Open(uri, dir string) (*sql.DB, error) {
 			return nil, errors.New("the uri's connect-timeout must be a number of seconds")
 		}
 	}
-	// A TIMESTAMP comes in the session's zone. The server must also bear with a reader
-	// that waits for its disk.
-	config.Params = map[string]string{"time_zone": "'+00:00'", "net_write_timeout": fmt.Sprint(source.DatabaseSilence.Seconds())}
+	// A TIMESTAMP is spelt in the session's zone.
+	config.Params, variables["time_zone"] = variables, "'+00:00'"
 	if err := setTLS(config, params, dir); err != nil {
 		return nil, err
 	}

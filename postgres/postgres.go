@@ -1,4 +1,4 @@
-// Package postgres lets Headwater read PostgreSQL, named as postgres://… or
+// Package postgres lets Headwater read and write PostgreSQL, named as postgres://… or
 // postgresql://…. Pass its Connector to headwater.WithConnectors.
 package postgres
 

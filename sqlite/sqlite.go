@@ -1,4 +1,4 @@
-// Package sqlite lets Headwater read SQLite databases, named as sqlite:PATH.
+// Package sqlite lets Headwater read and write SQLite databases, named as sqlite:PATH.
 // Pass its Connector to headwater.WithConnectors.
 package sqlite
 
@@ -31,12 +31,16 @@ func (connector) Schemes() []string { return []string{"sqlite"} }
 
 func (connector) Dialect() source.Dialect { return source.Dialect{Quote: `"`, Brackets: true} }
 
-func (connector) Open(uri, dir string) (*sql.DB, error) {
+func pathOf(uri, dir string) (string, error) {
 	path := filepath.FromSlash(strings.TrimPrefix(strings.TrimPrefix(uri, "sqlite:"), "//"))
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
 	}
-	path, err := filepath.Abs(path)
+	return filepath.Abs(path)
+}
+
+func (connector) Open(uri, dir string) (*sql.DB, error) {
+	path, err := pathOf(uri, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -48,14 +52,18 @@ func (connector) Open(uri, dir string) (*sql.DB, error) {
 	case info.IsDir():
 		return nil, fmt.Errorf("%s is a folder", path)
 	}
+	return open(path, "mode=ro")
+}
+
+func open(path, options string) (*sql.DB, error) {
 	// Without _dqs, a misspelt name in double quotes would be taken for a string.
 	file := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: fmt.Sprintf("mode=ro&_dqs=0&_busy_timeout=%d", source.ConnectTimeout.Milliseconds())}
+		RawQuery: fmt.Sprintf("%s&_dqs=0&_busy_timeout=%d", options, source.ConnectTimeout.Milliseconds())}
 	c, err := sqlite.NewConnector(file.String())
 	if err != nil {
 		return nil, err
 	}
-	// A connection would go on reading a file that another has replaced.
+	// A connection would go on using a file that another has replaced.
 	pool := sql.OpenDB(c)
 	pool.SetConnMaxLifetime(50 * time.Millisecond)
 	return pool, nil

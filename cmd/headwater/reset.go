@@ -9,7 +9,7 @@ type resetCommand struct {
 }
 
 func (resetCommand) Help() string {
-	return `A source keeps its events and their ids, so what it fetches again is not stored again. A query can only skip ahead: to compute one again, use run --rebuild. Both work while run is going on. A consumer can go anywhere, once it is stopped.
+	return `A source keeps its events and their ids, so what it fetches again is not stored again. A query can only skip ahead: to compute one again, use run --rebuild. A sink writes again all that follows its new place. All work while run is going on. A consumer can go anywhere, once it is stopped.
 
 Examples:
 

@@ -128,7 +128,7 @@ func (c *change) apply(ctx context.Context, statement syntax.Statement) error {
 	case *syntax.CreateConnector:
 		return errNoConnectors(stmt.Pos)
 	case *syntax.CreateSink:
-		return syntax.Errorf(stmt.Pos, "CREATE SINK is not supported").Hintf("To export, use headwater read, or a SELECT with --format csv.")
+		return c.createSink(ctx, stmt)
 	case *syntax.RunScript:
 		return syntax.Errorf(stmt.Pos, "RUN SCRIPT is not supported").Hintf("Give headwater run all of the files, in order.")
 	case *syntax.AssertTopic:
@@ -140,7 +140,7 @@ func (c *change) apply(ctx context.Context, statement syntax.Statement) error {
 }
 
 func errNoConnectors(pos syntax.Pos) error {
-	return syntax.Errorf(pos, "Headwater has no connectors").Hintf("To read from outside, use CREATE SOURCE STREAM … WITH (uri = '…').")
+	return syntax.Errorf(pos, "Headwater has no connectors").Hintf("To read from outside, use CREATE SOURCE STREAM … WITH (uri = '…'), and to write there, CREATE SINK.")
 }
 
 // topic describes a topic as the draft leaves it. It has no partitions if there
@@ -195,6 +195,9 @@ func (c *change) resume() {
 // are inserted last, in one commit with the marks that keep a script from
 // inserting them again.
 func (c *change) commit(ctx context.Context) (err error) {
+	if err := c.restartSinks(ctx); err != nil {
+		return err
+	}
 	if err := c.unseatPrograms(ctx); err != nil {
 		return err
 	}
@@ -277,5 +280,5 @@ func (c *change) commitCatalog(ctx context.Context) error {
 
 func sameCatalog(a, b *catalog.Catalog) bool {
 	return maps.Equal(a.Relations, b.Relations) && maps.Equal(a.Queries, b.Queries) && maps.Equal(a.Types, b.Types) &&
-		maps.Equal(a.Programs, b.Programs) && len(a.Applied) == len(b.Applied) && len(a.Chores) == 0
+		maps.Equal(a.Programs, b.Programs) && maps.Equal(a.Sinks, b.Sinks) && len(a.Applied) == len(b.Applied) && len(a.Chores) == 0
 }

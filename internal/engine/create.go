@@ -81,6 +81,8 @@ func (c *change) create(ctx context.Context, stmt *syntax.Create) error {
 func (c *change) checkName(name syntax.Ident, orReplace, ifNotExists bool) (skip bool, err error) {
 	old, quoted := c.cat.Relations[name.Name], syntax.QuoteName(name.Name)
 	switch {
+	case c.cat.Sinks[name.Name] != nil:
+		return false, syntax.Errorf(name.Pos, "there already is a sink %s", quoted).Hintf("Use another name, or DROP SINK first.")
 	case old == nil:
 		return false, nil
 	case name.Name == rejectsName:

@@ -28,6 +28,9 @@ func (s *session) describe(ctx context.Context, stmt *syntax.Describe) (listing,
 		}
 		return l, nil
 	}
+	if sink := c.Sinks[stmt.Name.Name]; sink != nil {
+		return describeSink(c, sink), nil
+	}
 	r, err := s.planner(c).Relation(stmt.Name)
 	if err != nil {
 		return listing{}, err
@@ -72,6 +75,9 @@ func (e *Engine) describeExtended(ctx context.Context, c *catalog.Catalog, r *ca
 	add("read only", strconv.FormatBool(r.ReadOnly))
 	add("written by", queryNames(c.Writers(r.Topic)))
 	add("read by", queryNames(c.Readers(r.Name)))
+	for _, sink := range c.SinksOf(r.Name) {
+		add("sink", syntax.QuoteName(sink.Name))
+	}
 	add("script", r.Script)
 	add("statement", r.Statement)
 	return l, nil

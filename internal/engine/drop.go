@@ -27,6 +27,8 @@ func (c *change) drop(stmt *syntax.Drop) error {
 	switch name := stmt.Name.Name; {
 	case stmt.Object == syntax.ObjectConnector:
 		return errNoConnectors(stmt.Pos)
+	case stmt.Object == syntax.ObjectSink:
+		return c.dropSinkNamed(stmt)
 	case stmt.Object == syntax.ObjectType && c.cat.Types[name] != nil:
 		delete(c.cat.Types, name)
 		c.notef("dropped type %s", syntax.QuoteName(name))
@@ -46,6 +48,9 @@ func (c *change) drop(stmt *syntax.Drop) error {
 // dropRelation drops r as stmt says, which with CASCADE includes its dependents.
 func (c *change) dropRelation(r *catalog.Relation, stmt *syntax.Drop) error {
 	if err := c.dropChildren(r, stmt); err != nil {
+		return err
+	}
+	if err := c.dropSinksOf(r, stmt); err != nil {
 		return err
 	}
 	name := syntax.QuoteName(r.Name)

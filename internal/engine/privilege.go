@@ -97,6 +97,9 @@ func (c *change) checkPrivilege(statement syntax.Statement) error {
 	if differ(old.Relations, c.cat.Relations, func(r *catalog.Relation) bool { return r.Source != nil || r.Lookup != nil }) {
 		return needsAdmin(statement.Position(), "change a source or a lookup table")
 	}
+	if differ(old.Sinks, c.cat.Sinks, func(*catalog.Sink) bool { return true }) {
+		return needsAdmin(statement.Position(), "change a sink")
+	}
 	if differ(old.Queries, c.cat.Queries, func(q *catalog.Query) bool { return len(q.Lookups) > 0 }) {
 		return needsAdmin(statement.Position(), "make or change a query that joins a lookup table")
 	}

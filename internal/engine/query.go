@@ -237,10 +237,10 @@ func (c *change) dropQuery(q *catalog.Query) {
 	}
 }
 
-// control drafts TERMINATE, PAUSE or RESUME, of queries or sources.
+// control drafts TERMINATE, PAUSE or RESUME, of queries, sources or sinks.
 func (c *change) control(stmt *syntax.Control) error {
-	var names []string
-	found := stmt.All
+	names, found := c.controlSinks(stmt)
+	found = found || stmt.All
 	for _, q := range c.cat.QueryList() {
 		if names = append(names, q.ID, q.Name()); !stmt.All && !isQuery(q, stmt.ID) {
 			continue

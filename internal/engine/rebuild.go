@@ -34,6 +34,10 @@ func didYouMean(name string, candidates []string) string {
 
 func (c *change) requestRebuild(names []string) error {
 	for _, name := range names {
+		if s := findSink(c.cat, name); s != nil {
+			c.wanted.rebuild[s.Name] = true
+			continue
+		}
 		r := findRelation(c.cat, name)
 		if r == nil {
 			return fmt.Errorf("there is no stream or table %s to rebuild%s", name, didYouMean(name, slices.Sorted(maps.Keys(c.cat.Relations))))

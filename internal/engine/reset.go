@@ -36,6 +36,9 @@ func (e *Engine) Reset(ctx context.Context, req ResetRequest) error {
 	defer e.changing.Unlock()
 	defer e.reconcile()
 	c := e.Catalog()
+	if s := findSink(c, req.Task); s != nil {
+		return e.resetSink(ctx, c, s, req.To)
+	}
 	r := findRelation(c, req.Task)
 	if r != nil && r.Source != nil {
 		if err := e.resetSource(ctx, r, req); err != nil {
@@ -57,6 +60,9 @@ func (e *Engine) Reset(ctx context.Context, req ResetRequest) error {
 		if r.Source != nil {
 			names = append(names, r.Name)
 		}
+	}
+	for _, s := range c.SinkList() {
+		names = append(names, s.Name)
 	}
 	names = append(names, programNames(c)...)
 	return fmt.Errorf("there is no task %s%s", req.Task, didYouMean(req.Task, names))

@@ -42,15 +42,16 @@ func (e *Engine) Run(ctx context.Context, req RunRequest, send func(Event) error
 	}
 	recovered := func() bool { return !e.tasks.anyTroubled(slow) && e.catchUp(ctx, h, false, slow) == nil }
 	if err := s.endure(ctx, e.catchUp(ctx, h, req.Once, slow), req.Once, recovered); err != nil {
-		return err
+		return errors.Join(err, s.catchUpSinks(ctx, h, req.Once)) // The other tasks' results still go out.
 	}
 	if err := answerAll(ctx, questions[:prompt]); err != nil {
 		return err
 	}
 	waits, err := e.catchUpSlow(ctx, h, slow)
 	if err := s.endure(ctx, err, req.Once, func() bool { return !e.tasks.anyFailing(slow) }); err != nil {
-		return err
+		return errors.Join(err, s.catchUpSinks(ctx, h, req.Once))
 	}
+	waits = errors.Join(waits, s.catchUpSinks(ctx, h, req.Once))
 	if waits == nil {
 		if err := send(Event{CaughtUp: true}); err != nil {
 			return err

@@ -74,7 +74,7 @@ func (f secretsFile) update(change func(map[string]string)) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// prune forgets the secrets that no source uses.
+// prune forgets the secrets that no source or sink uses.
 func (f secretsFile) prune(c *catalog.Catalog) error {
 	used := map[string]bool{}
 	for _, r := range c.Relations {
@@ -82,6 +82,11 @@ func (f secretsFile) prune(c *catalog.Catalog) error {
 			for _, p := range s.Properties {
 				used[p.Secret] = true
 			}
+		}
+	}
+	for _, s := range c.Sinks {
+		for _, p := range s.Target.Properties {
+			used[p.Secret] = true
 		}
 	}
 	return f.update(func(secrets map[string]string) {
@@ -99,7 +104,7 @@ func reveal(s *catalog.Source, secrets map[string]string) ([]source.Property, er
 		}
 		var found bool
 		if props[i].Value, found = secrets[p.Secret]; !found {
-			return nil, fmt.Errorf("the value of %s is missing from the secrets file: run the statement that defines the source again", p.Name)
+			return nil, fmt.Errorf("the value of %s is missing from the secrets file: run the statement that has it again", p.Name)
 		}
 	}
 	return props, nil

@@ -224,6 +224,8 @@ func (s *session) substitute(statement syntax.Statement) {
 			props = n.Properties
 		case *syntax.CreateAs:
 			props = n.Properties
+		case *syntax.CreateSink:
+			props = n.Properties
 		case *syntax.InsertQuery:
 			props = n.Properties
 		}

@@ -25,6 +25,8 @@ func (s *session) show(ctx context.Context, stmt *syntax.Show) (listing, error) 
 		return s.showQueries(ctx, c)
 	case syntax.ListSources:
 		return s.showSources(ctx, c)
+	case syntax.ListSinks:
+		return s.showSinks(ctx, c)
 	case syntax.ListTypes:
 		l := newListing("NAME", "TYPE")
 		for _, name := range slices.Sorted(maps.Keys(c.Types)) {
@@ -52,7 +54,7 @@ func (s *session) show(ctx context.Context, stmt *syntax.Show) (listing, error) 
 		}
 		return l, nil
 	}
-	return newListing("NAME"), nil // There are no sinks or connectors.
+	return newListing("NAME"), nil // There are no connectors.
 }
 
 func showRelations(c *catalog.Catalog, kind catalog.Kind, extended bool) listing {

@@ -106,10 +106,10 @@ func (t *taskSet) holder(q *catalog.Query) *hold {
 	return nil
 }
 
-// anyTroubled leaves some queries out of account.
+// anyTroubled leaves sinks and some queries out of account.
 func (t *taskSet) anyTroubled(except []*catalog.Query) bool {
 	return slices.ContainsFunc(t.list(), func(r *running) bool {
-		if slices.Contains(except, r.query) {
+		if r.sink != nil || slices.Contains(except, r.query) {
 			return false
 		}
 		state := r.Status().State

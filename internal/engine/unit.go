@@ -40,9 +40,10 @@ func (u unit) runnable() bool { return u.config != nil && !u.Paused && !u.Retire
 type origin struct {
 	owner   store.Owner
 	source  *catalog.Relation
-	parent  *catalog.Relation // Of a source with for_each.
+	parent  *catalog.Relation // Of a source with for_each, or the input of a sink.
 	query   *catalog.Query
 	program *catalog.Program
+	sink    *catalog.Sink
 }
 
 // units lists a catalog's units by creation, and then by partition.
@@ -54,6 +55,9 @@ func (e *Engine) units(c *catalog.Catalog) (all []unit) {
 	}
 	for _, q := range c.Queries {
 		all = append(all, e.queryUnits(q)...)
+	}
+	for _, s := range c.Sinks {
+		all = append(all, e.sinkUnit(c, s))
 	}
 	for _, p := range c.Programs {
 		all = append(all, programUnits(p)...)

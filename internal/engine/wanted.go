@@ -68,7 +68,7 @@ func (c *change) applyScripts(ctx context.Context, statements []scripted, script
 			delete(c.wanted.defined, name)
 			continue
 		}
-		if dropped[insertTarget(s.Statement)] > i {
+		if dropped[attachedTo(s.Statement)] > i {
 			continue
 		}
 		if err := c.applyWanted(ctx, s); err != nil {
@@ -90,6 +90,8 @@ func changes(statement syntax.Statement) (name string, marked bool) {
 		return stmt.Name.Name, stmt.OrReplace
 	case *syntax.CreateAs:
 		return stmt.Name.Name, stmt.OrReplace
+	case *syntax.CreateSink:
+		return stmt.Name.Name, stmt.OrReplace
 	case *syntax.CreateType:
 		return "type " + stmt.Name.Name, false
 	case *syntax.Drop:
@@ -103,9 +105,12 @@ func changes(statement syntax.Statement) (name string, marked bool) {
 	return "", false
 }
 
-// insertTarget returns the name that an INSERT writes to, and "" for another statement.
-func insertTarget(statement syntax.Statement) string {
+// attachedTo returns the name that an INSERT writes to or a sink reads, and "" for
+// another statement.
+func attachedTo(statement syntax.Statement) string {
 	switch stmt := statement.(type) {
+	case *syntax.CreateSink:
+		return stmt.From.Name
 	case *syntax.InsertValues:
 		return stmt.Target.Name
 	case *syntax.InsertQuery:
@@ -116,7 +121,7 @@ func insertTarget(statement syntax.Statement) string {
 
 func (c *change) applyWanted(ctx context.Context, s scripted) error {
 	switch stmt := s.Statement.(type) {
-	case *syntax.Create, *syntax.CreateAs, *syntax.CreateType:
+	case *syntax.Create, *syntax.CreateAs, *syntax.CreateSink, *syntax.CreateType:
 	case *syntax.InsertValues:
 		mark := c.markFor(stmt.Target, syntax.Format(stmt))
 		if c.cat.Applied[mark] {
@@ -192,6 +197,7 @@ func (c *change) retire(scripts []Script) {
 		c.notef("stopped %s, which %s no longer has; its data stays until you DROP it", syntax.QuoteName(name), scripts[i].Name)
 		return true
 	}
+	c.retireSinks(gone)
 	for _, r := range c.cat.RelationList() {
 		if r.Source != nil && gone(r.Definition, r.Name) {
 			retired := *r

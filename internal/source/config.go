@@ -37,6 +37,7 @@ type Config struct {
 	databaseConfig
 	bucketConfig
 	inputConfig
+	sinkConfig
 
 	eventID     []json.Path
 	poll        time.Duration // Zero means the transport's default.
@@ -80,12 +81,13 @@ func (c *Config) parse(props []Property, env func(string) (string, bool)) (*Conf
 }
 
 func (c *Config) apply(name, typed string, env func(string) (string, bool)) error {
-	spec, ok := Properties.find(name)
+	noun, specs := c.role()
+	spec, ok := specs.find(name)
 	if !ok {
-		if closest := suggest.Closest(name, Properties.Names()); closest != "" {
+		if closest := suggest.Closest(name, specs.Names()); closest != "" {
 			return fmt.Errorf("there is no such property: did you mean %s?", closest)
 		}
-		return fmt.Errorf("there is no such property: a source takes %s", strings.Join(Properties.Names(), ", "))
+		return fmt.Errorf("there is no such property: a %s takes %s", noun, strings.Join(specs.Names(), ", "))
 	}
 	// Only what is sent, or names a file, can come back in a message.
 	var local secrets
@@ -140,16 +142,20 @@ func expand(typed string, env func(string) (string, bool), hidden *secrets) (val
 
 // check looks at the properties together, and names the one at fault.
 func (c *Config) check(props []Property) (name string, err error) {
+	noun, specs := c.role()
 	if c.transport == 0 {
-		return "uri", errors.New("a source needs one: a URL, or the path of a file")
+		return "uri", fmt.Errorf("a %s needs one: a URL, or the path of a file", noun)
 	}
 	if name, err := c.checkRole(props); err != nil {
 		return name, err
 	}
 	for _, p := range props {
-		if spec, _ := Properties.find(p.Name); spec.only != 0 && spec.only&c.transport == 0 {
+		if spec, _ := specs.find(p.Name); spec.only != 0 && spec.only&c.transport == 0 {
 			return p.Name, fmt.Errorf("it applies only to %s", spec.only)
 		}
+	}
+	if c.sink {
+		return c.checkSink()
 	}
 	if name, err := c.checkMark(); err != nil {
 		return name, err

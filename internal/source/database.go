@@ -90,8 +90,8 @@ type database struct {
 // maxConnections bounds the connections of one source or lookup table.
 const maxConnections = 8
 
-// openDatabase returns a database to close. It connects when it is first used.
-func (s *Shared) openDatabase(cfg *Config) (*database, error) {
+// findDatabase returns a database that has no pool yet.
+func (s *Shared) findDatabase(cfg *Config) (*database, error) {
 	connector, err := s.connector(cfg.dbScheme)
 	if err != nil {
 		return nil, task.Permanent(err)
@@ -100,8 +100,16 @@ func (s *Shared) openDatabase(cfg *Config) (*database, error) {
 	if !ok {
 		return nil, task.Permanent(fmt.Errorf("the connector for %s is not one of a database", cfg.dbScheme))
 	}
-	db := &database{Database: kind, cfg: cfg, name: cfg.databaseName(), dialect: kind.Dialect(), silence: s.stall * (DatabaseSilence / time.Minute)}
-	if db.pool, err = kind.Open(cfg.dbURI, cfg.baseDir); err != nil {
+	return &database{Database: kind, cfg: cfg, name: cfg.databaseName(), dialect: kind.Dialect(), silence: s.stall * (DatabaseSilence / time.Minute)}, nil
+}
+
+// openDatabase returns a database to close. It connects when it is first used.
+func (s *Shared) openDatabase(cfg *Config) (*database, error) {
+	db, err := s.findDatabase(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if db.pool, err = db.Open(cfg.dbURI, cfg.baseDir); err != nil {
 		return nil, task.Permanent(db.explain(err))
 	}
 	db.pool.SetMaxOpenConns(maxConnections)

@@ -55,6 +55,12 @@ func (tx *Tx) Append(a store.Append, decoded *Decoded) {
 	tx.bytes += a.Records.Size()
 }
 
+// SetWritten sets the total of the task's output, for a task that writes elsewhere
+// than to topics. Only StoredStatus shows it.
+func (tx *Tx) SetWritten(records int64) {
+	tx.State.Set(outputTallyKey, store.Tally{Stored: records}.Encode())
+}
+
 // Reject lists records in REJECTS.
 func (tx *Tx) Reject(rejects ...Reject) {
 	for _, r := range rejects {

@@ -32,6 +32,7 @@ type Catalog struct {
 	Relations map[string]*Relation    `json:"relations"` // By name.
 	Queries   map[string]*Query       `json:"queries"`   // By ID.
 	Programs  map[string]*Program     `json:"programs"`  // By name.
+	Sinks     map[string]*Sink        `json:"sinks"`     // By name.
 	Types     map[string]*column.Type `json:"types"`
 	// Applied has a mark for each statement of a script that must not run twice.
 	Applied map[string]bool `json:"applied"`
@@ -150,7 +151,7 @@ func (c *Catalog) WriteTo(state *store.Changes) error {
 func (c *Catalog) Clone() *Catalog {
 	return &Catalog{
 		Version: Version, Relations: clone(c.Relations), Queries: clone(c.Queries), Programs: clone(c.Programs), Types: clone(c.Types),
-		Applied: clone(c.Applied), Abandoned: clone(c.Abandoned), Chores: slices.Clone(c.Chores), LastID: c.LastID, Revision: c.Revision,
+		Sinks: clone(c.Sinks), Applied: clone(c.Applied), Abandoned: clone(c.Abandoned), Chores: slices.Clone(c.Chores), LastID: c.LastID, Revision: c.Revision,
 	}
 }
 

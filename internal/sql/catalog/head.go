@@ -41,6 +41,7 @@ func (c *Catalog) Reuse(old *Catalog) {
 	reuse(c.Relations, old.Relations)
 	reuse(c.Queries, old.Queries)
 	reuse(c.Programs, old.Programs)
+	reuse(c.Sinks, old.Sinks)
 	reuse(c.Types, old.Types)
 }
 

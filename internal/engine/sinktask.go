@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/headwater-stream/headwater/internal/sink"
+	"github.com/headwater-stream/headwater/internal/source"
+	"github.com/headwater-stream/headwater/internal/sql/catalog"
+	"github.com/headwater-stream/headwater/internal/sql/record"
+	"github.com/headwater-stream/headwater/internal/store"
+	"github.com/headwater-stream/headwater/internal/task"
+)
+
+func (e *Engine) sinkUnit(c *catalog.Catalog, s *catalog.Sink) unit {
+	input := c.Relations[s.Input]
+	return unit{
+		origin: origin{owner: s.Owner(), sink: s, parent: input}, Definition: s.Definition, name: s.Name, kind: "sink", serial: s.Serial,
+		inputs: []task.Input{{Topic: input.Topic}},
+		config: func(h *hold, _ <-chan struct{}) task.Config {
+			environ := e.tasks.environOf(&catalog.Relation{Name: s.Name}, h)
+			return task.Config{Job: e.sinkJob(s, input, environ), CommitBytes: sourceCommitBytes}
+		},
+	}
+}
+
+// sinkJob reads a sink's secrets and variables each time that its task opens.
+func (e *Engine) sinkJob(s *catalog.Sink, input *catalog.Relation, environ map[string]string) *sink.Job {
+	spec := sink.Spec{Name: s.Name, Input: s.Input, ID: s.ID, Edition: s.Edition, Start: s.Start, Schema: sink.SchemaOf(input), Logger: e.logger.With("task", s.Name)}
+	prepare := func(ctx context.Context) (task.Input, sink.Target, error) {
+		config, err := e.sinkConfig(s, environ)
+		if err != nil {
+			return task.Input{}, nil, task.Permanent(err)
+		}
+		codec, err := record.NewCodec(ctx, e.env.Formats, input)
+		if err != nil {
+			return task.Input{}, nil, err
+		}
+		target, err := sink.NewTarget(spec, config, e.sources)
+		return codec.Input(spec.Want()), target, err
+	}
+	return &sink.Job{Spec: spec, Store: e.env.Store, Hub: e.env.Hub, Prepare: prepare}
+}
+
+func (e *Engine) sinkConfig(s *catalog.Sink, environ map[string]string) (*source.Config, error) {
+	secrets, err := e.secrets.load()
+	if err != nil {
+		return nil, err
+	}
+	props, err := reveal(s.Target, secrets)
+	if err != nil {
+		return nil, err
+	}
+	return source.ParseSink(props, s.Target.Dir, lookupIn(environ))
+}
+
+// catchUpSinks waits for the sinks to write what their inputs have now, and returns
+// their failures if the run is to end. Otherwise those are only warnings: a target's
+// outage holds nothing else back.
+func (s *session) catchUpSinks(ctx context.Context, h *hold, once bool) error {
+	c := s.Catalog()
+	sinks := c.SinkList()
+	failures := make([]error, len(sinks))
+	// Those that read REJECTS go last, since the others add to it.
+	for _, last := range []bool{false, true} {
+		var waiting sync.WaitGroup
+		for i, each := range sinks {
+			if (c.Relations[each.Input].Topic == task.RejectsTopic) == last {
+				waiting.Go(func() { failures[i] = s.catchUpTask(ctx, each.Owner(), h, true) })
+			}
+		}
+		waiting.Wait()
+	}
+	failure := errors.Join(failures...)
+	switch {
+	case ctx.Err() != nil:
+		return nil // The run reports that itself.
+	case failure == nil || once:
+		return failure
+	}
+	return s.send(Event{Warning: failure.Error() + " (will retry)"})
+}
+
+func (e *Engine) resetSink(ctx context.Context, c *catalog.Catalog, s *catalog.Sink, to string) error {
+	bounds, err := e.env.Store.Bounds(ctx, c.Relations[s.Input].Topic)
+	if err != nil {
+		return err
+	}
+	var offsets []store.Offset
+	switch offset, err := strconv.ParseInt(to, 10, 64); {
+	case strings.EqualFold(to, "earliest"):
+	case strings.EqualFold(to, "latest"):
+		offsets = ends(bounds)
+	case err != nil || offset < 0:
+		return fmt.Errorf("cannot reset %s: %q is not earliest, latest or an offset", s.Name, to)
+	case len(bounds) > 1:
+		return fmt.Errorf("cannot reset %s: %s has several partitions, each with its own offsets, so use earliest or latest", s.Name, s.Input)
+	case store.Offset(offset) > bounds[0].End:
+		return fmt.Errorf("cannot reset %s: %s ends at offset %d", s.Name, s.Input, bounds[0].End)
+	default:
+		offsets = []store.Offset{max(store.Offset(offset), bounds[0].Start)}
+	}
+	return e.withStopped(ctx, s.Owner(), func(state store.State) (store.Changes, error) { return sink.Reset(ctx, state, s.Edition, offsets) })
+}
