@@ -121,6 +121,14 @@ func (e *Engine) PartJob(q *catalog.Query, part catalog.Part) (*exec.Persistent,
 	return job, err
 }
 
+// partCommitBytes shares out a query's commits too, but keeps them worth their cost.
+func partCommitBytes(q *catalog.Query, part catalog.Part) int {
+	if q.Stages == nil {
+		return queryCommitBytes
+	}
+	return max(queryCommitBytes/q.Stages[part.Stage].Parts, sourceCommitBytes)
+}
+
 // inputsOf returns those of a query's inputs that a part reads.
 func inputsOf(q *catalog.Query, part catalog.Part) []*catalog.Relation {
 	switch {

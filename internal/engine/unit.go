@@ -82,7 +82,7 @@ func (e *Engine) queryUnits(q *catalog.Query) (units []unit) {
 		units = append(units, unit{
 			origin: origin{owner: part.Owner, query: q}, Definition: q.Definition, name: q.Name(), kind: "query", serial: q.Serial, stage: part.Stage, inputs: partInputs(q, part),
 			config: func(h *hold, allStarted <-chan struct{}) task.Config {
-				return task.Config{Job: queryJob{e, q, part, h.environ, allStarted}, Linger: queryLinger, CommitBytes: queryCommitBytes}
+				return task.Config{Job: queryJob{e, q, part, h.environ, allStarted}, Linger: queryLinger, CommitBytes: partCommitBytes(q, part)}
 			},
 		})
 	}

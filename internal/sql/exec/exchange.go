@@ -55,23 +55,25 @@ type exchange struct {
 type marks interface {
 	// concernsAll reports whether every receiver must hear of a rise.
 	concernsAll(from, to int64) bool
-	// concerns reports whether a row's fate hangs on the exact stream time.
-	concerns(time, streamTime int64) bool
+	// isLate reports whether a row's receiver must know the exact stream time, to reject it.
+	isLate(time, streamTime int64) bool
 }
 
 // everyRise is the marks of an operator to which each millisecond may matter.
 type everyRise struct{}
 
 func (everyRise) concernsAll(_, _ int64) bool { return true }
-func (everyRise) concerns(_, _ int64) bool    { return false }
+func (everyRise) isLate(_, _ int64) bool      { return false }
 
 func (w *Window) concernsAll(from, to int64) bool {
 	return w.firstOpen(from) != w.firstOpen(to) || w.Retention > 0 && w.firstWithin(w.Retention, from) != w.firstWithin(w.Retention, to)
 }
 
-func (w *Window) concerns(time, streamTime int64) bool {
+func (w *Window) isLate(time, streamTime int64) bool {
 	return time+w.Grace < streamTime && w.firstStart(time) < w.firstOpen(streamTime)
 }
+
+func (s *joinSpans) concernsAll(from, to int64) bool { return s.firstKeptAt(from) != s.firstKeptAt(to) }
 
 // cross returns the operator that yields input's rows beyond a cutPoint. Unless the
 // plan is cut there, that is input itself.

@@ -130,7 +130,7 @@ func (s *sender) mark(receiver int, order, time int64, o Origin) {
 	before := s.streamTime
 	s.streamTime, s.changed = max(before, time), s.changed || time > before
 	all := time > before && s.marks.concernsAll(before, time)
-	if !all && !s.marks.concerns(time, s.streamTime) {
+	if !all && !s.marks.isLate(time, s.streamTime) {
 		return
 	}
 	s.entry = appendMark(s.entry[:0], entryHead{isMark, order, o.Offset}, s.streamTime, o)

@@ -133,8 +133,12 @@ func (n *Join) openSide(ctx context.Context, r *run, side int, demanded *column.
 		return nil, p.packing, err
 	}
 	crossing := exchange{row: packedChanges, hashed: true, headers: true}
-	if n.Method == StreamStream {
+	switch {
+	case n.Method != StreamStream:
+	case n.Left.Outer || n.Right.Outer:
 		crossing.marks = everyRise{}
+	default:
+		crossing.marks = n.spans()
 	}
 	return r.cross(cutPoint{n, side}, r.then(input, p.stage), crossing), p.packing, nil
 }

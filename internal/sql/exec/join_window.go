@@ -26,19 +26,31 @@ import (
 // so that a busy key's rows are not written again with every commit.
 type windowMatcher struct {
 	matching
+	*joinSpans
 	buckets *cache
 	open    *openRows // Nil for an inner join.
 	times   [2]*streamTime
 	now     int64     // The latest time of either side, unless idle has moved it on.
 	idle    *joinIdle // Nil unless an outer join has an idle timeout.
 
+	key     []byte
+	current Batch // Has the time and the origin of the change being applied.
+}
+
+// joinSpans are the distances in time that a join of streams goes by.
+type joinSpans struct {
 	// By side: how far before and after a row its matches may be.
 	reachBack, reachOn [2]int64
 	width              int64 // Of a segment.
 	tolerance          int64 // How far a row may be behind its partition.
+}
 
-	key     []byte
-	current Batch // Has the time and the origin of the change being applied.
+func (n *Join) spans() *joinSpans {
+	before, after := min(n.Before, maxJoinMillis), min(n.After, maxJoinMillis)
+	return &joinSpans{
+		reachBack: [2]int64{before, after}, reachOn: [2]int64{after, before},
+		width: before + after + 1, tolerance: before + after + min(n.Grace, maxJoinMillis),
+	}
 }
 
 const (
@@ -48,10 +60,8 @@ const (
 )
 
 func newWindowMatcher(ctx context.Context, base matching) (_ *windowMatcher, err error) {
-	before, after := min(base.Before, maxJoinMillis), min(base.After, maxJoinMillis)
 	m := &windowMatcher{
-		matching: base, now: noTime, reachBack: [2]int64{before, after}, reachOn: [2]int64{after, before},
-		width: before + after + 1, tolerance: before + after + min(base.Grace, maxJoinMillis),
+		matching: base, joinSpans: base.spans(), now: noTime,
 		current: Batch{Times: make([]int64, 1), Origins: make([]Origin, 1)},
 	}
 	for side := range m.times {
@@ -91,7 +101,16 @@ func shifted(time, by int64) int64 {
 	}
 }
 
-func (m *windowMatcher) segment(time int64) uint64 { return (uint64(time) ^ 1<<63) / uint64(m.width) }
+func (s *joinSpans) segment(time int64) uint64 { return (uint64(time) ^ 1<<63) / uint64(s.width) }
+
+func (s *joinSpans) isLate(time, streamTime int64) bool {
+	return time < shifted(streamTime, -s.tolerance)
+}
+
+// firstKeptAt returns the first segment that a row which is not late can have a match in.
+func (s *joinSpans) firstKeptAt(streamTime int64) uint64 {
+	return s.segment(shifted(streamTime, -s.tolerance-max(s.reachBack[leftSide], s.reachBack[rightSide])))
+}
 
 // window returns the earliest and the latest time of a change's matches.
 func (m *windowMatcher) window(c *change) (from, to int64) {
@@ -149,7 +168,7 @@ func (m *windowMatcher) apply(ctx context.Context, c *change, from []byte) ([]by
 		m.unmatched(c)
 		return nil, nil
 	}
-	late := c.time < shifted(partitionTime, -m.tolerance)
+	late := m.isLate(c.time, partitionTime)
 	if late {
 		m.skipExpired(c)
 	}
@@ -209,10 +228,8 @@ func (m *windowMatcher) closeWindows(ctx context.Context, turn int32) ([]byte, e
 	return nil, nil
 }
 
-// firstKept returns the first segment that a row which is not late can have a match in.
 func (m *windowMatcher) firstKept() uint64 {
-	floor := min(m.times[leftSide].floor(), m.times[rightSide].floor())
-	return m.segment(shifted(floor, -m.tolerance-max(m.reachBack[leftSide], m.reachBack[rightSide])))
+	return m.firstKeptAt(min(m.times[leftSide].floor(), m.times[rightSide].floor()))
 }
 
 // skipExpired keeps a late change from buckets that may or may not be deleted yet.

@@ -15,7 +15,7 @@ import (
 // A split query must give the results that one task would. What that takes:
 //
 //   - Rows that share state meet in one part. No topic is trusted to be partitioned
-//     by any key, except that a table's key stays in one partition.
+//     for a join or an aggregate, except that a table's key stays in one partition.
 //   - Where order can matter, a receiver merges its senders' rows into the order in
 //     which one task would have read them. Only parts that read an input know that
 //     order, so a row passes at most one such repartition.
@@ -239,13 +239,15 @@ func (s *cutter) finish(rows placed, input *catalog.Relation) error {
 		return nil
 	}
 	out, parts := s.output, rows.stage.Parts
-	key := out.Row(catalog.RoleKey)
-	keyless := len(key.Fields) == 0
-	sameBytes := !rows.rekeyed && out.KeyFormat.Equal(input.KeyFormat) && !out.KeyFormat.CanInfer()
+	keyless := out.Indexes(catalog.RoleKey) == nil
+	// Only a query's own topic is certain to be partitioned as store.Route does it. A
+	// key's bytes must stay the same too, which a schema's id or a table's window spoils.
+	aligned := input.Derived && input.OwnsTopic && input.Partitions == parts && out.Partitions%parts == 0 &&
+		!rows.rekeyed && out.KeyFormat.Equal(input.KeyFormat) && !out.KeyFormat.CanInfer() && (out.Kind == catalog.Stream || out.Window == nil)
 	switch {
 	case parts == 1:
 		return errors.New("it reads one partition, and has no join or aggregate to share out")
-	case out.Kind == catalog.Stream && (keyless && out.Partitions >= parts || sameBytes && out.Partitions%parts == 0):
+	case keyless && out.Kind == catalog.Stream && out.Partitions >= parts, !keyless && aligned:
 		return nil
 	case keyless:
 		parts = 1

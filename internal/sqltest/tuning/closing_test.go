@@ -14,9 +14,14 @@ import (
 // add stores events in the stream A.
 func (w *world) add(events ...event) {
 	w.t.Helper()
+	w.addTo("a", events...)
+}
+
+func (w *world) addTo(topic string, events ...event) {
+	w.t.Helper()
 	for p, lane := range lanes(events) {
 		if lane != nil {
-			_, err := w.store.Append(w.t.Context(), store.Append{To: store.Partition{Topic: "a", Index: p}, Records: encode(lane)}).Wait(w.t.Context())
+			_, err := w.store.Append(w.t.Context(), store.Append{To: store.Partition{Topic: topic, Index: p}, Records: encode(lane)}).Wait(w.t.Context())
 			must(w.t, err)
 		}
 	}

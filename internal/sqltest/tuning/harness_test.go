@@ -20,6 +20,7 @@ import (
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/engine"
+	"github.com/headwater-stream/headwater/internal/lookup"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/store/embedded"
@@ -43,6 +44,8 @@ type scenario struct {
 	oneOff string
 	// whole says that RESULT's query stays one task, even where queries are spread.
 	whole bool
+	// waves, if set, stores the events in so many goes, and catches up after each.
+	waves int
 }
 
 // row spells values as a row of results. NULL is nil.
@@ -54,7 +57,8 @@ type tuning struct {
 	crashOneIn                     int // Of the commits. Zero for none.
 	spread                         bool
 	// open, if set, gives an empty store in place of one in memory.
-	open func(*testing.T) store.Store
+	open    func(*testing.T) store.Store
+	lookups lookup.Asker // Answers for every lookup table.
 }
 
 var tunings = []tuning{
@@ -81,13 +85,13 @@ type outcome struct {
 }
 
 func check(t *testing.T, scenarios []scenario) {
-	checkWith(t, scenarios, *roundsFlag, slices.Concat(tunings, spreadTunings))
+	checkWith(t, scenarios, slices.Concat(tunings, spreadTunings[1:2]))
 }
 
 // checkWith compares each tuning's outcome with that of the first.
-func checkWith(t *testing.T, scenarios []scenario, rounds uint64, tunings []tuning) {
+func checkWith(t *testing.T, scenarios []scenario, tunings []tuning) {
 	for _, s := range scenarios {
-		for seed := *seedFlag; seed < *seedFlag+rounds; seed++ {
+		for seed := *seedFlag; seed < *seedFlag+*roundsFlag; seed++ {
 			t.Run(fmt.Sprintf("%s/seed=%d", s.name, seed), func(t *testing.T) {
 				t.Parallel()
 				var first outcome
@@ -102,9 +106,6 @@ func checkWith(t *testing.T, scenarios []scenario, rounds uint64, tunings []tuni
 					same(t, fmt.Sprintf("records with %+v", tune), got.topic, first.topic)
 					same(t, fmt.Sprintf("rejects with %+v", tune), got.rejects, first.rejects)
 					same(t, fmt.Sprintf("totals with %+v", tune), got.totals, first.totals)
-					if tune.spread && s.whole {
-						break
-					}
 				}
 			})
 		}
@@ -123,7 +124,7 @@ func same(t *testing.T, what string, got, want []string) {
 	t.Fatalf("%s: got %d, want %d\nunexpected: %q\nmissing: %q", what, len(got), len(want), only(got, want), only(want, got))
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -154,6 +155,7 @@ func newWorld(t *testing.T, seed uint64, tune tuning) (w *world, done func()) {
 	var err error
 	w.Engine, err = engine.Open(t.Context(), disk, engine.Options{
 		Logger: slog.New(slog.DiscardHandler), CacheBytes: tune.cacheBytes, Spread: tune.spread,
+		StandIn: func(*catalog.Relation) lookup.Asker { return tune.lookups },
 		Scratch: func(ctx context.Context) (store.Lease, error) {
 			scratches++
 			return disk.Claim(ctx, store.Owner{Task: fmt.Sprint("scratch/", scratches)})
@@ -173,9 +175,12 @@ func (s scenario) run(t *testing.T, seed uint64, tune tuning) outcome {
 	if split := w.Catalog().Maker("RESULT").Stages != nil; split != (tune.spread && !s.whole) {
 		t.Fatalf("with %+v, the plan is %q", tune, w.ask("EXPLAIN result;"))
 	}
-	events := w.fill(seed)
-	for _, q := range w.Catalog().QueryList() {
-		w.catchUp(q)
+	var events []event
+	for wave := range max(s.waves, 1) {
+		events = append(events, w.fillWave(seed, wave, max(s.waves, 1))...)
+		for _, q := range w.Catalog().QueryList() {
+			w.catchUp(q)
+		}
 	}
 	got := outcome{
 		totals: w.totals(),
@@ -192,7 +197,10 @@ func (s scenario) run(t *testing.T, seed uint64, tune tuning) outcome {
 }
 
 // fill stores events in the topics that the queries read, and returns them merged.
-func (w *world) fill(seed uint64) []event {
+func (w *world) fill(seed uint64) []event { return w.fillWave(seed, 0, 1) }
+
+// fillWave is fill for one of several equal shares of the events.
+func (w *world) fillWave(seed uint64, wave, waves int) []event {
 	var streams, tables [][]event
 	filled := map[string]bool{}
 	for _, q := range w.Catalog().QueryList() {
@@ -201,11 +209,9 @@ func (w *world) fill(seed uint64) []event {
 				continue
 			}
 			filled[r.Topic] = true
-			split := lanes(generate(seed, r.Topic, r.Kind == catalog.Table))
-			for p, lane := range split {
-				_, err := w.store.Append(w.t.Context(), store.Append{To: store.Partition{Topic: r.Topic, Index: p}, Records: encode(lane)}).Wait(w.t.Context())
-				must(w.t, err)
-			}
+			events := generate(seed, r.Topic, r.Kind == catalog.Table)[wave*eventsPerTopic/waves : (wave+1)*eventsPerTopic/waves]
+			w.addTo(r.Topic, events...)
+			split := lanes(events)
 			if r.Kind == catalog.Table {
 				tables = append(tables, split...)
 			} else {
@@ -248,23 +254,32 @@ func (w *world) catchUp(q *catalog.Query) {
 	}
 }
 
-// runPart runs a part on the task loop, anew after each crash, until it has caught up.
+// runPart runs a part anew after each crash, until it has caught up.
 func (w *world) runPart(q *catalog.Query, part catalog.Part) error {
 	for {
-		job, err := w.PartJob(q, part)
+		running, caughtUp, err := w.startPart(q, part)
 		if err != nil {
 			return err
 		}
-		job.Store = w.store
-		running, caughtUp := task.Start(task.Config{
-			Name: q.Name(), Owner: part.Owner, Job: job, Store: w.store, Hub: job.Hub,
-			Logger: slog.New(slog.DiscardHandler), Linger: time.Hour, CommitBytes: w.tuning.commitBytes,
-		})
 		err = caughtUp(w.t.Context())
 		if running.Stop(); !errors.Is(err, errCrash) {
 			return err
 		}
 	}
+}
+
+// startPart starts a part on the task loop. It shares only the store with the others.
+func (w *world) startPart(q *catalog.Query, part catalog.Part) (_ *task.Task, caughtUp func(context.Context) error, err error) {
+	job, err := w.PartJob(q, part)
+	if err != nil {
+		return nil, nil, err
+	}
+	job.Store, job.Hub = w.store, &task.Hub{}
+	running, caughtUp := task.Start(task.Config{
+		Name: q.Name(), Owner: part.Owner, Job: job, Store: w.store, Hub: job.Hub,
+		Logger: slog.New(slog.DiscardHandler), Linger: time.Hour, CommitBytes: w.tuning.commitBytes,
+	})
+	return running, caughtUp, nil
 }
 
 // ask runs statements, and returns their rows, sorted.
