@@ -25,7 +25,7 @@ func ExampleBus_Append() {
 func ExampleBus_Read() {
 	bus, done := openTemporary()
 	defer done()
-	appendSales(bus)
+	appendThreeSales(bus)
 	for r, err := range bus.Read(context.Background(), "sales", headwater.ReadOptions{FromOffset: 1}) {
 		check(err)
 		fmt.Printf("%d %s %s\n", r.Offset, r.Key, r.Value)
@@ -39,7 +39,7 @@ func ExampleBus_Query() {
 	ctx := context.Background()
 	bus, done := openTemporary()
 	defer done()
-	appendSales(bus)
+	appendThreeSales(bus)
 	check(bus.Exec(ctx, "CREATE STREAM sales (shop STRING, cents INT) WITH (kafka_topic = 'sales', value_format = 'JSON')"))
 	for row, err := range bus.Query(ctx, "SELECT shop, SUM(cents) AS cents FROM sales WHERE cents > ? GROUP BY shop", 0) {
 		check(err)

@@ -188,7 +188,7 @@ type Sale struct {
 	Cents int    `json:"cents"`
 }
 
-func appendSales(bus *headwater.Bus) {
+func appendThreeSales(bus *headwater.Bus) {
 	_, err := bus.AppendJSON(context.Background(), "sales", strings.NewReader(`
 		{"shop": "north", "cents": 1250}
 		{"shop": "south", "cents": -1}
@@ -200,7 +200,7 @@ func ExampleEnrich() {
 	ctx := context.Background()
 	bus, done := openTemporary()
 	defer done()
-	appendSales(bus)
+	appendThreeSales(bus)
 
 	type Taxed struct {
 		Sale
@@ -229,7 +229,7 @@ func ExampleFold() {
 	ctx := context.Background()
 	bus, done := openTemporary()
 	defer done()
-	appendSales(bus)
+	appendThreeSales(bus)
 
 	type Totals struct{ Sales, Cents int }
 	totals := headwater.Fold[Sale, Totals]{
