@@ -85,7 +85,7 @@ func awaitConsumer(t *testing.T, bus *headwater.Bus, ok func(headwater.TaskStatu
 	}
 }
 
-// follow runs the consumer "c" on "numbers" until the function returned is called.
+// followNumbers runs the consumer "c" on "numbers" until the function returned is called.
 func followNumbers(t *testing.T, bus *headwater.Bus, c numberConsumer) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
@@ -326,6 +326,7 @@ func TestConsumersOfOneNameSharePartitions(t *testing.T) {
 }
 
 func TestResetAConsumer(t *testing.T) {
+	t.Parallel()
 	asHolderAndGuest(t, func(t *testing.T, bus *headwater.Bus) {
 		reset := func(to string) error { return bus.Reset(t.Context(), "C", headwater.ResetOptions{To: to}) }
 		appendNumbers(t, bus, "numbers", 0, 4)
@@ -334,7 +335,6 @@ func TestResetAConsumer(t *testing.T) {
 		expectFailure(t, reset("earliest"), "the consumer c is running")
 		expectFailure(t, bus.Remove(t.Context(), "c"), "the consumer c is running")
 		stop()
-		awaitConsumer(t, bus, func(s headwater.TaskStatus) bool { return s.State == "stopped" })
 
 		for to, want := range map[string][]int{"Earliest": {0, 1, 2, 3}, "latest": nil, "0": {0, 1, 2, 3}, "3": {3}, "0:2": {2, 3}, "2027-01-31T00:00:01Z": {1, 2, 3}, "2028-01-01": nil} {
 			must(t, reset(to))
@@ -350,6 +350,7 @@ func TestResetAConsumer(t *testing.T) {
 }
 
 func TestAConsumerSkipsNothingOfATopicThatIsMadeAgain(t *testing.T) {
+	t.Parallel()
 	bus := open(t, t.TempDir())
 	must(t, execute(t, bus, "CREATE STREAM numbers (n INT) WITH (kafka_topic = 'numbers', partitions = 1, value_format = 'JSON', wrap_single_value = false)"))
 	appendNumbers(t, bus, "numbers", 0, 2)
@@ -417,4 +418,46 @@ func TestBatchesAreFullAcrossTheStoresBlocks(t *testing.T) {
 		}
 		return nil
 	}}, want[30:]...)
+}
+
+func TestProcessCanRejectARecord(t *testing.T) {
+	bus := open(t, t.TempDir())
+	appendNumbers(t, bus, "numbers", 1, 6)
+	expectConsumed(t, bus, numberConsumer{Process: func(ctx context.Context, s *headwater.Shard, b numberBatch) error {
+		return headwater.Reject(refuseThree(ctx, s, b))
+	}}, 1, 2, 4, 5)
+	awaitConsumer(t, bus, func(s headwater.TaskStatus) bool { return s.Rejects == 1 && s.Lag == 0 })
+}
+
+func TestAnEnricherGoesBackOnlyIfToldTo(t *testing.T) {
+	bus := open(t, t.TempDir())
+	enrich := func() error {
+		return headwater.Enrich(t.Context(), bus, "e", "numbers", "copies", func(_ context.Context, n int) ([]int, error) { return []int{n}, nil }, headwater.Once)
+	}
+	reset := func(to string, repeat bool) error {
+		return bus.Reset(t.Context(), "e", headwater.ResetOptions{To: to, Repeat: repeat})
+	}
+	must(t, execute(t, bus, "CREATE STREAM numbers (n INT) WITH (kafka_topic = 'numbers', partitions = 1, value_format = 'JSON', wrap_single_value = false)"))
+	appendNumbers(t, bus, "numbers", 0, 2)
+	must(t, enrich())
+	for _, to := range []string{"earliest", "1", "2027-01-31"} {
+		expectFailure(t, reset(to, false), "add --repeat")
+	}
+	must(t, reset("1", true))
+	must(t, enrich())
+
+	// In a topic that is made again, it skips nothing and repeats nothing unasked.
+	must(t, execute(t, bus, "DROP STREAM numbers DELETE TOPIC"))
+	appendNumbers(t, bus, "numbers", 5, 8)
+	expectFailure(t, enrich(), "the enricher e has lost its place")
+	must(t, reset("earliest", false))
+	must(t, enrich())
+	var copies string
+	for r, err := range bus.Read(t.Context(), "copies", headwater.ReadOptions{}) {
+		must(t, err)
+		copies += string(r.Value)
+	}
+	if copies != "011567" {
+		t.Errorf("it wrote %s", copies)
+	}
 }

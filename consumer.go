@@ -36,7 +36,8 @@ type Consumer[T any] struct {
 	// Parallel lets the calls for different shards overlap.
 	Parallel bool
 	// RejectFailures gives up on a batch after three tries. Process then gets its records
-	// one by one, and those that still fail go to REJECTS.
+	// one by one, and those that still fail go to REJECTS. An error marked by [Reject] does
+	// that at once, for the records that get such an error again.
 	RejectFailures bool
 
 	// LogFile is appended to by the consumer and its shards' loggers, instead of the Bus's

@@ -13,7 +13,7 @@ func ExampleConsumeCommand() {
 	ctx := context.Background()
 	bus, done := openTemporary()
 	defer done()
-	appendSales(bus, `[{"item": "tea", "price": 3}, {"item": "cake", "price": 5}]`)
+	recordSales(bus, `[{"item": "tea", "price": 3}, {"item": "cake", "price": 5}]`)
 
 	// The least that a processor can do: checkpoint after each batch, and answer each action.
 	const processor = `

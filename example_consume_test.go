@@ -14,7 +14,7 @@ type sale struct {
 	Price int
 }
 
-func appendSales(bus *headwater.Bus, lines string) {
+func recordSales(bus *headwater.Bus, lines string) {
 	_, err := bus.AppendJSON(context.Background(), "sales", strings.NewReader(lines), headwater.JSONOptions{Key: "$.item"})
 	check(err)
 }
@@ -33,11 +33,11 @@ func ExampleConsume() {
 			return nil
 		},
 	}
-	appendSales(bus, `[{"item": "tea", "price": 3}, {"item": "cake", "price": 5}]`)
+	recordSales(bus, `[{"item": "tea", "price": 3}, {"item": "cake", "price": 5}]`)
 	check(headwater.Consume(ctx, bus, "printer", "sales", printer))
 
 	// The next run starts after the checkpoint.
-	appendSales(bus, `{"item": "jam", "price": 4}`)
+	recordSales(bus, `{"item": "jam", "price": 4}`)
 	check(headwater.Consume(ctx, bus, "printer", "sales", printer))
 	// Output:
 	// 0 tea 3
@@ -50,7 +50,7 @@ func ExampleConsumer() {
 	ctx, stop := context.WithCancel(context.Background())
 	bus, done := openTemporary()
 	defer done()
-	appendSales(bus, `[{"item": "tea", "price": 3}, {"item": "cake", "price": 5}]`)
+	recordSales(bus, `[{"item": "tea", "price": 3}, {"item": "cake", "price": 5}]`)
 
 	sum := 0
 	err := headwater.Consume(ctx, bus, "takings", "sales", headwater.Consumer[sale]{
@@ -87,7 +87,7 @@ func ExampleBus_Remove() {
 	ctx := context.Background()
 	bus, done := openTemporary()
 	defer done()
-	appendSales(bus, `{"item": "tea", "price": 3}`)
+	recordSales(bus, `{"item": "tea", "price": 3}`)
 	ignore := func(context.Context, *headwater.Shard, []headwater.Delivery[sale]) error { return nil }
 	check(headwater.Consume(ctx, bus, "trial", "sales", headwater.Consumer[sale]{Process: ignore, Once: true}))
 

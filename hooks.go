@@ -114,6 +114,13 @@ func (h *hooks[T]) Process(ctx context.Context, b consume.Batch) error {
 	if len(batch) > 0 {
 		err = h.process(ctx, batch)
 	}
+	if errors.Is(err, ErrRejected) {
+		// Process may have changed the batch.
+		if batch, faults, err = h.decode(ctx, b.Records); err == nil {
+			err = h.sortOut(ctx, b.Records, batch, faults)
+		}
+		return err
+	}
 	if h.failures++; err == nil {
 		h.failures = 0
 	}
@@ -124,14 +131,19 @@ func (h *hooks[T]) process(ctx context.Context, batch []Delivery[T]) error {
 	return h.call("Process", func() error { return h.Consumer.Process(ctx, h.shard, batch) })
 }
 
-// sortOut offers the records of a batch that keeps failing one by one. Each that fails is
+// sortOut offers the records of a batch that was rejected, or keeps failing, one by one. Each that fails is
 // listed before the next is offered, whose checkpoint may pass it.
 func (h *hooks[T]) sortOut(ctx context.Context, records []consume.Record, batch []Delivery[T], faults []error) error {
 	defer func() { h.shard.one = nil }()
 	for i, err := range faults {
+		if records[i].Compare(h.shard.session.Saved()) <= 0 {
+			continue // Process has checkpointed it.
+		}
 		if h.shard.one = &records[i].Position; err == nil {
 			err = h.process(ctx, batch[i:i+1:i+1])
-			if task.IsPermanent(err) || errors.Is(err, consume.ErrLost) || err != nil && ctx.Err() != nil {
+			givenUp := h.RejectFailures && h.failures >= triesBeforeReject && !task.IsPermanent(err) && !errors.Is(err, consume.ErrLost) && ctx.Err() == nil
+			if err != nil && !givenUp && !errors.Is(err, ErrRejected) {
+				h.failures++
 				return err
 			}
 		}

@@ -43,6 +43,9 @@ func (e *Engine) Register(ctx context.Context, req RegisterRequest) (r Registrat
 		if _, r.Input, bounds, err = e.findTopic(ctx, e.Catalog(), req.Input); err != nil {
 			return r, err
 		}
+		if r.Incarnation, err = e.env.Store.Incarnation(ctx, r.Input); err != nil {
+			return r, err
+		}
 		if r.Whole = req.Whole; !r.Whole {
 			r.Parts = len(bounds)
 		}
@@ -73,7 +76,7 @@ func (c *change) putProgram(p *catalog.Program) error {
 		p.Serial = c.cat.NextID()
 	case old.Kind != p.Kind || old.Input != p.Input || old.Output != p.Output || old.Whole != p.Whole:
 		return errors.New(describeProgram(old) + " has its place saved under that name, so " + describeProgram(p) + " needs another")
-	case old.Adrift:
+	case isAdrift(old, p.Incarnation):
 		return errAdrift(old)
 	default:
 		if p.Serial = old.Serial; *p == *old {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
@@ -59,24 +60,39 @@ func (e *Engine) resetProgram(ctx context.Context, req ResetRequest) (handled bo
 	})
 }
 
+// leaveTime allows for a program that has just stopped, whose group has yet to hear of that.
+const leaveTime = time.Second
+
 func (e *Engine) requireStopped(ctx context.Context, p *catalog.Program) error {
-	members, err := e.env.Store.Members(ctx, p.Task())
-	if len(members) > 0 {
-		return fmt.Errorf("the %s %s is running, so stop it first", p.Kind, p.Name)
+	for start := time.Now(); ; time.Sleep(leaveTime / 50) {
+		late := time.Since(start) > leaveTime
+		if members, err := e.env.Store.Members(ctx, p.Task()); err != nil || len(members) == 0 {
+			return err
+		} else if late {
+			return fmt.Errorf("the %s %s is running, so stop it first", p.Kind, p.Name)
+		}
 	}
-	return err
 }
 
 // moveProgram moves a program's place. Its state stays, unless it starts over.
 func (c *change) moveProgram(ctx context.Context, p *catalog.Program, to string, repeat bool) error {
 	earliest := strings.EqualFold(to, "earliest")
 	twice := errors.New("going back would store its records a second time. To do it all the same, add --repeat")
+	moved := *p
+	c.cat.Programs[p.Name] = &moved
+	if p.Input != "" {
+		var err error
+		if moved.Incarnation, err = c.env.Store.Incarnation(ctx, p.Input); err != nil {
+			return err
+		}
+	}
+	adrift := isAdrift(p, moved.Incarnation)
+	mayGoBack := p.Kind == KindConsumer || repeat || adrift
 	if p.Kind != KindConsumer && earliest {
-		if p.Output != "" && !repeat && !p.Adrift {
+		if p.Output != "" && !mayGoBack {
 			return twice
 		}
 		c.dropState(store.Owner{Task: p.Task()})
-		c.settle(p, p.Parts)
 		return nil
 	}
 	if p.Input == "" {
@@ -99,12 +115,12 @@ func (c *change) moveProgram(ctx context.Context, p *catalog.Program, to string,
 			}
 		}
 		at := &places[o][0][i]
-		if targets[i] < *at && p.Kind != KindConsumer && !repeat && !p.Adrift {
+		if targets[i] < *at && !mayGoBack {
 			return fmt.Errorf("it is at offset %d of partition %d, and %w", *at, i, twice)
 		}
 		*at = targets[i]
 	}
-	if p.Adrift && len(targets) < len(bounds) {
+	if adrift && len(targets) < len(bounds) {
 		return fmt.Errorf("its topic was made again, so each of the %d partitions needs an offset", len(bounds))
 	}
 	for o, place := range places {
@@ -112,7 +128,9 @@ func (c *change) moveProgram(ctx context.Context, p *catalog.Program, to string,
 			return err
 		}
 	}
-	c.settle(p, len(bounds))
+	if !p.Whole {
+		moved.Parts = len(bounds)
+	}
 	return nil
 }
 
@@ -128,15 +146,6 @@ func (e *Engine) placeOf(ctx context.Context, o store.Owner, bounds []store.Span
 		place[0][i] = saved.At(0, i, span)
 	}
 	return place, err
-}
-
-// settle drafts that a program has a place again.
-func (c *change) settle(p *catalog.Program, parts int) {
-	settled := *p
-	if settled.Adrift = false; !p.Whole {
-		settled.Parts = parts
-	}
-	c.cat.Programs[p.Name] = &settled
 }
 
 // targets returns the offsets, by partition, that a user's text asks for.
@@ -190,6 +199,9 @@ func listedOffsets(topic string, bounds []store.Span, list string) (map[int]stor
 // deletes. Their offsets would skip records of a new topic of that name. A consumer starts
 // over. For the others that would store records a second time, so their user must choose.
 func (c *change) unseatPrograms(ctx context.Context) error {
+	if c.stored {
+		return nil // The catalog has it from the first try.
+	}
 	for _, name := range programNames(c.cat) {
 		p := *c.cat.Programs[name]
 		if p.Input == "" || !slices.ContainsFunc(c.cat.Chores, func(chore catalog.Chore) bool { return chore.DeleteTopic == p.Input }) {
@@ -198,16 +210,21 @@ func (c *change) unseatPrograms(ctx context.Context) error {
 		if err := c.requireStopped(ctx, &p); err != nil {
 			return fmt.Errorf("cannot delete the topic %s: %w", p.Input, err)
 		}
-		if p.Kind == KindConsumer {
-			c.dropState(store.Owner{Task: p.Task()})
-			c.warnf("the consumer %s read the topic %s, which is deleted, and will read a new one from its beginning", p.Name, p.Input)
+		if p.Kind != KindConsumer {
+			c.warnf("%v", errAdrift(&p))
 			continue
 		}
-		p.Adrift = true
+		p.Incarnation = ""
 		c.cat.Programs[name] = &p
-		c.warnf("%v", errAdrift(&p))
+		c.dropState(store.Owner{Task: p.Task()})
+		c.warnf("the consumer %s read the topic %s, which is deleted, and will read a new one from its beginning", p.Name, p.Input)
 	}
 	return nil
+}
+
+// isAdrift reports whether a program has its place in another incarnation of its input.
+func isAdrift(p *catalog.Program, incarnation string) bool {
+	return p.Incarnation != "" && p.Incarnation != incarnation
 }
 
 func errAdrift(p *catalog.Program) error {

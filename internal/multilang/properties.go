@@ -24,7 +24,7 @@ type Properties struct {
 
 // ReadProperties reads a file in the syntax of Java's Properties.
 func ReadProperties(path string) (*Properties, error) {
-	text, err := os.ReadFile(path) //nolint:gosec // The user names the file.
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

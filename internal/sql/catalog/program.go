@@ -15,8 +15,9 @@ type Program struct {
 	// unless the only one reads the Whole of it.
 	Parts int  `json:"parts"`
 	Whole bool `json:"whole,omitzero"`
-	// Adrift says that Input was deleted, so that the place means nothing until it is reset.
-	Adrift bool `json:"adrift,omitzero"`
+	// Incarnation is that of the topic in which the program has its place. In another topic
+	// named Input, that place means nothing. Empty accepts any, as after a move between stores.
+	Incarnation string `json:"incarnation,omitzero"`
 }
 
 // Reads returns the partitions of Input that an owner reads. Nil is all.
