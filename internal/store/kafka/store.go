@@ -10,7 +10,7 @@
 // Records go between columns and Kafka's batches directly, and franz-go carries
 // the requests. Its producer and consumer would cost an object for each record,
 // and a set of connections for each lease and each read. The topics and formats
-// are in docs/kafka.md.
+// are in docs/kafka-storage.md.
 package kafka
 
 import (
