@@ -23,7 +23,7 @@ import (
 const (
 	kinesisPeriod = time.Second
 	// maxShardReads bounds the replies in memory, of up to 10 MiB each.
-	maxShardReads = 16
+	maxShardReads = 8
 	// listingPeriod is how long a listing serves while no shard ends.
 	listingPeriod = time.Minute
 	// maxListings is how often a poll looks for the children of a shard that has ended.
