@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -85,13 +86,13 @@ type outcome struct {
 }
 
 func check(t *testing.T, scenarios []scenario) {
-	checkWith(t, scenarios, slices.Concat(tunings, spreadTunings[1:2]))
+	checkWith(t, scenarios, *roundsFlag, slices.Concat(tunings, spreadTunings[1:2]))
 }
 
 // checkWith compares each tuning's outcome with that of the first.
-func checkWith(t *testing.T, scenarios []scenario, tunings []tuning) {
+func checkWith(t *testing.T, scenarios []scenario, rounds uint64, tunings []tuning) {
 	for _, s := range scenarios {
-		for seed := *seedFlag; seed < *seedFlag+*roundsFlag; seed++ {
+		for seed := *seedFlag; seed < *seedFlag+rounds; seed++ {
 			t.Run(fmt.Sprintf("%s/seed=%d", s.name, seed), func(t *testing.T) {
 				t.Parallel()
 				var first outcome
@@ -185,7 +186,7 @@ func (s scenario) run(t *testing.T, seed uint64, tune tuning) outcome {
 	got := outcome{
 		totals: w.totals(),
 		rows:   w.ask("SELECT * FROM result;"), topic: w.records(w.Catalog().Relations["RESULT"]),
-		rejects: w.ask("SELECT task, `POSITION`, reason FROM rejects;"),
+		rejects: w.rejects(),
 	}
 	if s.model != nil {
 		same(t, fmt.Sprintf("rows with %+v against the model", tune), got.rows, slices.Sorted(slices.Values(s.model(events))))
@@ -220,6 +221,49 @@ func (w *world) fillWave(seed uint64, wave, waves int) []event {
 		}
 	}
 	return merge(append(tables, streams...))
+}
+
+// rejects returns the rows of REJECTS. A record's offset becomes its number in its
+// partition, since offsets have gaps on some stores.
+func (w *world) rejects() []string {
+	rows, offsets := w.ask("SELECT task, `POSITION`, reason FROM rejects;"), map[store.Partition][]store.Offset{}
+	for i, text := range rows {
+		m := position.FindStringSubmatch(text)
+		if m == nil {
+			continue
+		}
+		var at store.Partition
+		var offset store.Offset
+		_, err := fmt.Sscan(row(m[1], m[2], m[3]), &at.Topic, &at.Index, &offset)
+		if must(w.t, err); offsets[at] == nil {
+			for _, records := range w.contents(at.Topic)[at.Index] {
+				offsets[at] = append(offsets[at], records.Offsets...)
+			}
+		}
+		number, found := slices.BinarySearch(offsets[at], offset)
+		if rows[i] = strings.Replace(text, m[0], fmt.Sprint(at, number), 1); !found {
+			w.t.Fatalf("no record is at the position of %q", text)
+		}
+	}
+	return slices.Sorted(slices.Values(rows))
+}
+
+var position = regexp.MustCompile(`topic (\S+), partition (\d+), offset (\d+)`)
+
+// contents returns the records of each of a topic's partitions.
+func (w *world) contents(topic string) [][]store.Records {
+	bounds, err := w.store.Bounds(w.t.Context(), topic)
+	must(w.t, err)
+	all := make([][]store.Records, len(bounds))
+	for p, span := range bounds {
+		for block, err := range w.store.Store.Read(w.t.Context(), store.Partition{Topic: topic, Index: p}, span) {
+			must(w.t, err)
+			records, err := block.Load()
+			must(w.t, err)
+			all[p] = append(all[p], records)
+		}
+	}
+	return all
 }
 
 // totals returns what status counts of each query, except how often a table's rows
@@ -314,14 +358,9 @@ func value(v *column.Vector, i int) any {
 }
 
 func (w *world) records(r *catalog.Relation) []string {
-	bounds, err := w.store.Bounds(w.t.Context(), r.Topic)
-	must(w.t, err)
 	kept, earlier := map[string]string{}, map[string]int{}
-	for p, span := range bounds {
-		for block, err := range w.store.Store.Read(w.t.Context(), store.Partition{Topic: r.Topic, Index: p}, span) {
-			must(w.t, err)
-			records, err := block.Load()
-			must(w.t, err)
+	for p, blocks := range w.contents(r.Topic) {
+		for _, records := range blocks {
 			for i := range records.Len() {
 				var key string
 				if records.Keys != nil {

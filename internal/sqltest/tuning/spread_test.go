@@ -45,7 +45,7 @@ var spreadScenarios = []scenario{
 }
 
 func TestSpread(t *testing.T) {
-	checkWith(t, spreadScenarios, append(tunings[:1:1], spreadTunings[:2]...))
+	checkWith(t, spreadScenarios, (*roundsFlag+1)/2, append(tunings[:1:1], spreadTunings[:2]...))
 }
 
 func TestSpreadInWaves(t *testing.T) {
@@ -53,5 +53,5 @@ func TestSpreadInWaves(t *testing.T) {
 	for i := range scenarios {
 		scenarios[i].waves = 4
 	}
-	checkWith(t, scenarios, []tuning{tunings[0], spreadTunings[2]})
+	checkWith(t, scenarios, (*roundsFlag+1)/2, []tuning{tunings[0], spreadTunings[2]})
 }
