@@ -47,7 +47,7 @@ func (w *enricher[In, Out]) visit(ctx context.Context, entries []entry[In]) (byt
 	e := &entries[0]
 	values, err := w.fn(ctx, e.value)
 	if err != nil {
-		return 0, err
+		return 0, refuseDone(err)
 	}
 	w.out.reserve(w.lastRecords, w.lastBytes)
 	w.out.truncate(w.made)

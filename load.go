@@ -197,7 +197,7 @@ func (w *loader) Poll(ctx context.Context, q *task.Queue) error {
 		err = w.source(running, env, w.from, func(out *outbox, p progress) error { return w.queue(ctx, q, out, p) })
 	}
 	if err != nil && !errors.Is(err, errEnough) && w.part.ctx.Err() == nil {
-		return err
+		return refuseDone(err)
 	}
 	if err := q.Sync(ctx); err != nil {
 		return err

@@ -252,6 +252,8 @@ func TestHowALoadEnds(t *testing.T) {
 	awaitStatus(t, bus, "down", func(headwater.TaskStatus) bool { return calls.Load() > 1 })
 	wantMessage(t, stop(), "context canceled", "the load down was retrying after: refused")
 
+	early := headwater.Map(upTo(3, 1), func(context.Context, int) (int, error) { return 0, headwater.Done })
+	wantMessage(t, headwater.Load(ctx, bus, "early", early, "t"), "may return Done")
 	wantMessage(t, headwater.Load(ctx, bus, "idle", giving(nil), "other"), "needs another")
 	wantMessage(t, headwater.Load(ctx, bus, "b", giving(nil), "t", headwater.Batch{Bytes: 1 << 30}), "the limit is")
 	wantMessage(t, headwater.Load(ctx, bus, "b", giving(nil), "t", headwater.Limit{Records: -1}), "negative")

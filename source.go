@@ -19,6 +19,14 @@ import (
 // that come with it count. From the Apply of a [Fold], it removes the key's state.
 var Done = errors.New("done") //nolint:staticcheck // Like io.EOF, it is a signal and no failure.
 
+// refuseDone keeps a Done that means nothing where it was returned from being retried for ever.
+func refuseDone(err error) error {
+	if errors.Is(err, Done) {
+		return task.Permanent(errors.New("only the function of NewSource and the Apply of a Fold may return Done"))
+	}
+	return err
+}
+
 // Source describes where records of type T come from, and the steps that they pass.
 // It holds no place of its own: [Load] keeps one under a task's name, and [Source.All]
 // starts from the beginning. A Source never changes, and can be used many times.
