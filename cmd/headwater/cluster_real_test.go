@@ -5,6 +5,7 @@ package main
 import (
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
@@ -53,8 +54,7 @@ func (d deployment) until(what string, holds func() bool) {
 	defer func(start time.Time) { d.Logf("%s: waited %v", what, time.Since(start).Round(time.Millisecond)) }(time.Now())
 	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			logs, _ := exec.Command("sh", "-c", "tail -n 20 "+d.dir+"/*.log").Output()
-			d.Fatalf("it never came true that %s\n%s\n%s", what, d.try("", "status").stdout, logs)
+			d.Fatalf("it never came true that %s\n%+v", what, d.try("", "status"))
 		}
 	}
 }
@@ -114,21 +114,34 @@ func (d deployment) expectAsAlone(s sales) {
 
 // ownBroker starts a broker that a test may restart.
 func ownBroker(t *testing.T) (address string, restart func()) {
-	var dir string
-	services := func(args ...string) string {
-		cmd := exec.Command("../../.ci/services", args...)
-		cmd.Env, cmd.Stderr = append(os.Environ(), "TEST_SERVICES_DIR="+dir), os.Stderr
-		out, err := cmd.Output()
-		if err != nil {
-			t.Fatalf("services %q: %v", args, err)
-		}
-		return string(out)
+	const services = "../../.ci/services"
+	// The broker lasts until the shell's input closes, even if this process dies.
+	cmd := exec.Command(services, "--only", "kafka", "run", "sh", "-c", `echo "$TEST_KAFKA_BROKERS $TEST_SERVICES_DIR"; cat`)
+	cmd.Stderr = os.Stderr
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+		t.Fatal(err)
 	}
-	exports := services("--only", "kafka", "start")
-	exported := func(name string) string { return regexp.MustCompile(name + `=(\S+)`).FindStringSubmatch(exports)[1] }
-	dir = exported("TEST_SERVICES_DIR")
-	t.Cleanup(func() { services("stop") })
-	return exported("TEST_KAFKA_BROKERS"), func() { services("restart", "kafka") }
+	var dir string
+	t.Cleanup(func() {
+		if log, _ := os.ReadFile(dir + "/kafka.log"); t.Failed() {
+			t.Logf("the broker's log ends:\n%s", log[max(0, len(log)-6000):])
+		}
+		if err := errors.Join(in.Close(), cmd.Wait()); err != nil {
+			t.Error(err)
+		}
+	})
+	if _, err := fmt.Fscan(out, &address, &dir); err != nil {
+		t.Fatal(err)
+	}
+	return address, func() {
+		cmd := exec.Command(services, "restart", "kafka")
+		cmd.Env, cmd.Stderr = append(os.Environ(), "TEST_SERVICES_DIR="+dir), os.Stderr
+		if err := cmd.Run(); err != nil {
+			t.Fatal(err)
+		}
+	}
 }
 
 // crew is the workers that a test has started, by the names that they gave.
@@ -147,6 +160,7 @@ func (c *crew) start(count int) {
 		logs[log] = c.background(log, "run", "pipeline.sql")
 	}
 	for log, cmd := range logs {
+		c.Cleanup(func() { c.Logf("%s:\n%s", log, c.await(log, "")) })
 		c.byName[regexp.MustCompile(`this is worker (\S+),`).FindStringSubmatch(c.await(log, "in a group of"))[1]] = cmd
 	}
 }
@@ -211,6 +225,7 @@ func TestClusterUnderFaults(t *testing.T) {
 	publish()
 	sourceWorker()
 	restartBroker()
+	d.until("the broker is back", func() bool { return d.task("@SALES").Name != "" })
 	for worker := range c.byName {
 		c.signal(worker, syscall.SIGKILL)
 		break

@@ -2,7 +2,6 @@ package datadir
 
 import (
 	"context"
-	"errors"
 
 	"github.com/headwater-stream/headwater/internal/store"
 )
@@ -29,28 +28,15 @@ func (d *Dir) Value(ctx context.Context, o store.Owner) (value []byte, err error
 // UpdateValue durably replaces that value, atomically among all processes. It may
 // call change several times, and stores the last result.
 func (d *Dir) UpdateValue(ctx context.Context, o store.Owner, change func(old []byte) ([]byte, error)) error {
-	for {
-		err := d.call(ctx, func() bool { return false }, func(ctx context.Context, l *link) error {
-			lease, err := l.store.Claim(ctx, o)
-			if err != nil {
-				return err
-			}
-			defer lease.Release()
-			values, err := lease.Get(ctx, valueKey)
+	return d.call(ctx, func() bool { return false }, func(ctx context.Context, l *link) error {
+		return store.Edit(ctx, l.store, o, func(state store.State, c *store.Commit) error {
+			values, err := state.Get(ctx, valueKey)
 			if err != nil {
 				return err
 			}
 			value, err := change(values[0])
-			if err != nil {
-				return err
-			}
-			var c store.Commit
 			c.State.Set(valueKey, value)
-			_, err = lease.Commit(ctx, &c).Wait(ctx)
 			return err
 		})
-		if !errors.Is(err, store.ErrFenced) {
-			return err
-		}
-	}
+	})
 }

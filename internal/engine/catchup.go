@@ -6,11 +6,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
 )
@@ -41,21 +39,16 @@ func (e *Engine) catchUpTask(ctx context.Context, o store.Owner, h *hold, poll b
 
 // catchUpUnits waits for a task's units, stage by stage.
 func (e *Engine) catchUpUnits(ctx context.Context, units []unit, g goal) error {
-	for len(units) > 0 {
-		n := 1
-		for n < len(units) && units[n].stage == units[0].stage {
-			n++
+	for _, stage := range stages(units) {
+		var waiting sync.WaitGroup
+		failures := make([]error, len(stage))
+		for i, u := range stage {
+			waiting.Go(func() { failures[i] = e.catchUpUnit(ctx, u, g) })
 		}
-		var stage sync.WaitGroup
-		failures := make([]error, n)
-		for i, u := range units[:n] {
-			stage.Go(func() { failures[i] = e.catchUpUnit(ctx, u, g) })
-		}
-		stage.Wait()
+		waiting.Wait()
 		if err := cmp.Or(failures...); err != nil {
 			return err
 		}
-		units = units[n:]
 	}
 	return nil
 }
@@ -136,9 +129,4 @@ func (e *Engine) pursue(ctx context.Context, u unit, g goal) error {
 			return context.Cause(ctx)
 		}
 	}
-}
-
-// unitsOf lists the units of one task.
-func (e *Engine) unitsOf(c *catalog.Catalog, task string) []unit {
-	return slices.DeleteFunc(e.units(c), func(u unit) bool { return u.owner.Task != task })
 }

@@ -107,6 +107,7 @@ func (e *Engine) join(ctx context.Context) (_ context.Context, leave func()) {
 			<-m.left
 			c.membership = nil
 			e.regroup(func(c *cluster) { c.joined, c.members, c.vacant = false, store.Members{}, false })
+			c.poke() // It may have to stand in for itself.
 		}
 	}
 }
@@ -221,11 +222,14 @@ func place(c *catalog.Catalog, units []unit, workers []string) map[store.Owner]s
 // kept in one process's memory, so those who depend on them sit together.
 func seatOf(c *catalog.Catalog, u unit) store.Owner {
 	var api *catalog.Source
-	if u.source != nil {
+	switch {
+	case u.source != nil:
 		api = u.source.Source
-	} else if u.query != nil {
+	case u.sink != nil && keepsAccount(u.sink.Target):
+		api = u.sink.Target
+	case u.query != nil:
 		for _, planned := range u.query.Lookups {
-			if r := c.Relations[planned.Name]; r != nil && (property(r.Lookup, "rate_limit") != "" || rotatesToken(r.Lookup)) {
+			if r := c.Relations[planned.Name]; r != nil && keepsAccount(r.Lookup) {
 				api = cmp.Or(api, r.Lookup)
 			}
 		}
@@ -242,6 +246,10 @@ func seatOf(c *catalog.Catalog, u unit) store.Owner {
 		return u.owner
 	}
 	return store.Owner{Task: "host/" + rest[:strings.IndexAny(rest+"/", "/?")]}
+}
+
+func keepsAccount(api *catalog.Source) bool {
+	return property(api, "rate_limit") != "" || rotatesToken(api)
 }
 
 func rotatesToken(api *catalog.Source) bool { return property(api, "oauth2_refresh_token") != "" }

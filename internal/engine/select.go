@@ -106,7 +106,7 @@ func (s *session) freshen(ctx context.Context, c *catalog.Catalog, relations []*
 	topics := (&catalog.Query{Inputs: relations}).Topics()
 	deadline := time.Now().Add(lookupPatience)
 	for _, q := range c.Upstream(topics...) {
-		status, err := s.queryStatus(ctx, q)
+		status, err := s.sumUp(ctx, s.queryUnits(q), crew{})
 		if err != nil {
 			return err
 		}

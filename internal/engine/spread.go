@@ -7,6 +7,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/sql/exec"
 	"github.com/headwater-stream/headwater/internal/sql/syntax"
+	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
 )
 
@@ -170,13 +171,13 @@ func (u unit) share(s task.Status) task.Status {
 
 // lagBetweenParts returns how many rows wait in the repartition topics of a query,
 // which may be nil. It is at least 1 while marks wait, since those close windows.
-func (e *Engine) lagBetweenParts(ctx context.Context, q *catalog.Query) (int64, error) {
+func lagBetweenParts(ctx context.Context, s store.Store, q *catalog.Query) (int64, error) {
 	if q == nil || len(q.Stages) < 2 {
 		return 0, nil
 	}
 	rows, entries := make([]int64, len(q.Stages)), make([]int64, len(q.Stages))
 	for _, part := range q.Parts() {
-		state, err := e.env.Store.Peek(ctx, part.Owner)
+		state, err := s.Peek(ctx, part.Owner)
 		if err != nil {
 			return 0, err
 		}

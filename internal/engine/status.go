@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
@@ -32,23 +34,30 @@ func (e *Engine) Status(ctx context.Context) ([]TaskStatus, error) {
 	return e.statuses(ctx, known)
 }
 
-func (e *Engine) statuses(ctx context.Context, known crew) (all []TaskStatus, err error) {
+// maxLooks is how many tasks, and how many units of each, are looked at together. On
+// Kafka each look takes a few round trips.
+const maxLooks = 8
+
+func (e *Engine) statuses(ctx context.Context, known crew) ([]TaskStatus, error) {
 	c := e.Catalog()
-	for units := e.units(c); len(units) > 0; {
-		n := 1
-		for n < len(units) && units[n].owner.Task == units[0].owner.Task {
-			n++
-		}
-		s, err := e.sumUp(ctx, units[:n], known)
-		if r := units[0].source; r != nil && err == nil {
-			s.Lag, err = e.parentLag(ctx, c, r)
-		}
-		if err != nil {
-			return nil, err
-		}
-		all, units = append(all, s), units[n:]
+	tasks := runs(e.units(c), func(u unit) string { return u.owner.Task })
+	all := make([]TaskStatus, len(tasks))
+	var looks errgroup.Group
+	looks.SetLimit(maxLooks)
+	for i, units := range tasks {
+		looks.Go(func() (err error) {
+			if all[i], err = e.sumUp(ctx, units, known); err == nil && units[0].source != nil {
+				all[i].Lag, err = e.parentLag(ctx, c, units[0].source)
+			}
+			return err
+		})
 	}
-	return all, nil
+	err := looks.Wait()
+	// A topic may have gone with a change that came meanwhile.
+	if errors.Is(err, store.ErrNoTopic) && e.refresh(ctx) == nil && e.Catalog() != c {
+		return e.statuses(ctx, known)
+	}
+	return all, err
 }
 
 func (e *Engine) queryStatus(ctx context.Context, q *catalog.Query) (TaskStatus, error) {
@@ -71,10 +80,14 @@ func (e *Engine) sumUp(ctx context.Context, units []unit, known crew) (TaskStatu
 	if err != nil {
 		return sum, err
 	}
+	seen, err := e.lookAt(ctx, units)
+	if err != nil {
+		return sum, err
+	}
 	placed := place(e.Catalog(), units, known.workers)
 	for _, u := range units {
 		worker := placed[u.owner]
-		s, lag, err := e.unitStatus(ctx, u, elsewhere || worker != "", e.liveStatus(u, worker, known))
+		s, lag, err := unitStatus(ctx, seen, u, elsewhere || worker != "", e.liveStatus(u, worker, known))
 		if err != nil {
 			return sum, err
 		}
@@ -84,9 +97,57 @@ func (e *Engine) sumUp(ctx context.Context, units []unit, known crew) (TaskStatu
 		sum.Add(u.share(s))
 		sum.Lag += lag
 	}
-	between, err := e.lagBetweenParts(ctx, units[0].query)
+	between, err := lagBetweenParts(ctx, seen, units[0].query)
 	sum.Lag += between
 	return sum, err
+}
+
+// sighting is a store whose Bounds and Peek give what one look at a task has found.
+type sighting struct {
+	store.Store
+	bounds map[string][]store.Span
+	states map[store.Owner]*store.Entries
+}
+
+func (s sighting) Bounds(ctx context.Context, topic string) ([]store.Span, error) {
+	if bounds, found := s.bounds[topic]; found {
+		return bounds, nil
+	}
+	return s.Store.Bounds(ctx, topic)
+}
+
+func (s sighting) Peek(_ context.Context, o store.Owner) (store.Entries, error) {
+	return *s.states[o], nil
+}
+
+// lookAt peeks at a task's later stages first. No unit then seems to have taken more than
+// was sent to it, which could hide that another is behind.
+func (e *Engine) lookAt(ctx context.Context, units []unit) (sighting, error) {
+	seen := sighting{e.env.Store, map[string][]store.Span{}, map[store.Owner]*store.Entries{}}
+	for _, u := range units {
+		seen.states[u.owner] = new(store.Entries)
+		for _, input := range u.inputs {
+			if bounds, err := seen.Bounds(ctx, input.Topic); err == nil {
+				seen.bounds[input.Topic] = bounds
+			} else if !errors.Is(err, store.ErrNoTopic) {
+				return seen, err
+			}
+		}
+	}
+	for _, stage := range slices.Backward(stages(units)) {
+		var peeks errgroup.Group
+		peeks.SetLimit(maxLooks)
+		for _, u := range stage {
+			peeks.Go(func() (err error) {
+				*seen.states[u.owner], err = e.env.Store.Peek(ctx, u.owner)
+				return err
+			})
+		}
+		if err := peeks.Wait(); err != nil {
+			return seen, err
+		}
+	}
+	return seen, nil
 }
 
 // runsElsewhere reports whether some process runs a unit that this engine does not.
@@ -116,8 +177,8 @@ func (e *Engine) liveStatus(u unit, worker string, known crew) *task.Status {
 	return &task.Status{State: task.Waiting, WaitsFor: "the worker " + worker + ", which does not answer"}
 }
 
-func (e *Engine) unitStatus(ctx context.Context, u unit, elsewhere bool, live *task.Status) (s task.Status, lag int64, err error) {
-	state, err := e.env.Store.Peek(ctx, u.owner)
+func unitStatus(ctx context.Context, seen store.Store, u unit, elsewhere bool, live *task.Status) (s task.Status, lag int64, err error) {
+	state, err := seen.Peek(ctx, u.owner)
 	if err != nil {
 		return s, 0, err
 	}
@@ -130,7 +191,7 @@ func (e *Engine) unitStatus(ctx context.Context, u unit, elsewhere bool, live *t
 		return s, 0, err
 	}
 	// A program's input can be dropped without its knowing.
-	if lag, err = place.Lag(ctx, e.env.Store, u.inputs); err != nil && (u.program == nil || !errors.Is(err, store.ErrNoTopic)) {
+	if lag, err = place.Lag(ctx, seen, u.inputs); err != nil && (u.program == nil || !errors.Is(err, store.ErrNoTopic)) {
 		return s, 0, err
 	}
 	switch {

@@ -120,8 +120,10 @@ func (t *taskSet) anyTroubled(except []*catalog.Query) bool {
 // hold runs some queries or, with nil, every task, until release.
 func (e *Engine) hold(environ map[string]string, only []*catalog.Query) *hold {
 	if c := e.cluster; c != nil && only != nil {
-		_ = e.lookAtGroup(c.ctx) // The keeper goes on looking, and reports a failure.
-		defer c.poke()
+		if joined, _, _ := c.standing(); !joined {
+			_ = e.lookAtGroup(c.ctx) // The keeper goes on looking, and reports a failure.
+			defer c.poke()
+		}
 	}
 	e.changing.Lock()
 	defer e.changing.Unlock()

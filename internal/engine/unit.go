@@ -68,6 +68,25 @@ func (e *Engine) units(c *catalog.Catalog) (all []unit) {
 	return all
 }
 
+// unitsOf lists the units of one task.
+func (e *Engine) unitsOf(c *catalog.Catalog, name string) []unit {
+	return slices.DeleteFunc(e.units(c), func(u unit) bool { return u.owner.Task != name })
+}
+
+// runs splits units wherever the key changes.
+func runs[K comparable](units []unit, key func(unit) K) (all [][]unit) {
+	for len(units) > 0 {
+		n := 1
+		for n < len(units) && key(units[n]) == key(units[0]) {
+			n++
+		}
+		all, units = append(all, units[:n]), units[n:]
+	}
+	return all
+}
+
+func stages(units []unit) [][]unit { return runs(units, func(u unit) int { return u.stage }) }
+
 func (e *Engine) sourceUnit(c *catalog.Catalog, r *catalog.Relation) unit {
 	return unit{
 		origin: origin{owner: r.SourceOwner(), source: r, parent: parentOf(c, r)}, Definition: r.Definition, name: r.Name, kind: "source", serial: r.ID,
