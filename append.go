@@ -75,7 +75,7 @@ func (b *Bus) Append(ctx context.Context, topic string, events ...Event) (Append
 	if slices.ContainsFunc(events, func(e Event) bool { return e.Expect.set }) {
 		tally, err = b.appendVersioned(ctx, topic, events, records, ids)
 	} else {
-		tally, err = b.dir.Append(ctx, topic, records, ids, nil)
+		tally, err = b.calls.Append(ctx, topic, records, ids, nil)
 	}
 	total.add(tally)
 	return total, err
@@ -113,7 +113,7 @@ func (b *Bus) AppendJSON(ctx context.Context, topic string, r io.Reader, o JSONO
 	}
 	err := source.Scan(ctx, r, o.Name, source.ScanOptions{EventID: o.EventID, Key: o.Key, Format: o.Format}, func(s source.Scanned) error {
 		records := store.Records{Keys: s.Keys, Values: s.Values, Times: slices.Repeat([]int64{time.Now().UnixMilli()}, s.Values.Len)}
-		tally, err := b.dir.Append(ctx, topic, records, s.IDs, s.Rejects)
+		tally, err := b.calls.Append(ctx, topic, records, s.IDs, s.Rejects)
 		if err != nil {
 			return err
 		}

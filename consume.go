@@ -133,7 +133,7 @@ func (b *Bus) listRejects(ctx context.Context, name string, rejects []task.Rejec
 	if err != nil {
 		return err
 	}
-	return b.dir.Work(ctx, func(ctx context.Context, _ engine.Service, s store.Store) error {
+	return b.work(ctx, func(ctx context.Context, _ engine.Service, s store.Store) error {
 		_, err := s.Append(ctx, listed).Wait(ctx)
 		return err
 	})

@@ -117,7 +117,7 @@ func (f Fold[E, S]) view(ctx context.Context, bus *Bus, read func(ctx context.Co
 	if err != nil {
 		return err
 	}
-	return bus.dir.Work(ctx, func(ctx context.Context, service engine.Service, s store.Store) error {
+	return bus.work(ctx, func(ctx context.Context, service engine.Service, s store.Store) error {
 		r, err := p.register(ctx, service)
 		if err != nil {
 			return err

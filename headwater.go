@@ -23,9 +23,9 @@ const DefaultCacheBytes = 64 << 20
 // ErrClosed ends the calls to a Bus that is closed.
 var ErrClosed = store.ErrClosed
 
-// Bus is an open data directory. It is safe for concurrent use.
+// Bus is an open data directory, or a connection to a server. It is safe for concurrent use.
 type Bus struct {
-	dir    *datadir.Dir
+	calls  calls
 	logger *slog.Logger
 	// These serve the tasks that run in this process, whoever holds the directory.
 	cacheBytes int
@@ -89,9 +89,9 @@ func Open(dir string, opts ...Option) (*Bus, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Bus{dir: d, logger: o.Logger, cacheBytes: o.CacheBytes, connectors: o.Connectors}, nil
+	return &Bus{calls: d, logger: o.Logger, cacheBytes: o.CacheBytes, connectors: o.Connectors}, nil
 }
 
 // Close ends the calls under way, commits what the tasks have done, and gives up
 // the directory. It must not be called from inside a loop over the Bus's results.
-func (b *Bus) Close() error { return b.dir.Close() }
+func (b *Bus) Close() error { return b.calls.Close() }

@@ -79,7 +79,7 @@ func (p *program) run(ctx context.Context, b *Bus) error {
 		p.logger = b.logger
 	}
 	var failing atomic.Pointer[string] // The error of a part that was stopped between attempts.
-	err := b.dir.Work(ctx, func(ctx context.Context, service engine.Service, s store.Store) error {
+	err := b.work(ctx, func(ctx context.Context, service engine.Service, s store.Store) error {
 		failing.Store(nil)
 		r, err := p.register(ctx, service)
 		if err != nil {

@@ -40,7 +40,7 @@ type ReadOptions struct {
 func (b *Bus) Read(ctx context.Context, name string, o ReadOptions) iter.Seq2[Record, error] {
 	req := engine.ReadRequest{Name: name, FromOffset: store.Offset(o.FromOffset), FromTime: o.FromTime, Follow: o.Follow, Text: o.Text, Env: environment()}
 	return func(yield func(Record, error) bool) {
-		err := b.dir.Read(ctx, req, func(batch engine.Records) error {
+		err := b.calls.Read(ctx, req, func(batch engine.Records) error {
 			for _, warning := range batch.Warnings {
 				b.logger.Warn(warning)
 			}

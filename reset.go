@@ -24,11 +24,11 @@ type ResetOptions struct {
 //
 // It also moves a consumer, a load, an enricher or a fold, unless that is running.
 func (b *Bus) Reset(ctx context.Context, task string, o ResetOptions) error {
-	return b.dir.Reset(ctx, engine.ResetRequest{Task: task, To: o.To, Repeat: o.Repeat, Env: environment()})
+	return b.calls.Reset(ctx, engine.ResetRequest{Task: task, To: o.To, Repeat: o.Repeat, Env: environment()})
 }
 
 // Remove forgets a consumer, a load, an enricher or a fold that is not running, with its
 // place and state. What it has written stays.
 func (b *Bus) Remove(ctx context.Context, task string) error {
-	return b.dir.Reset(ctx, engine.ResetRequest{Task: task, Remove: true})
+	return b.calls.Reset(ctx, engine.ResetRequest{Task: task, Remove: true})
 }

@@ -52,8 +52,12 @@ type ServeOptions struct {
 // ended the open queries. Sources fetch only under [Bus.Run].
 func (b *Bus) Serve(ctx context.Context, l net.Listener, o ServeOptions) (err error) {
 	defer l.Close()
+	d, err := b.directory()
+	if err != nil {
+		return err
+	}
 	c := server.Config{
-		Dir: b.dir, Logger: b.logger, Env: environment(), TLS: o.TLS, Hosts: o.Hosts,
+		Dir: d, Logger: b.logger, Env: environment(), TLS: o.TLS, Hosts: o.Hosts,
 		MaxBodyBytes: o.MaxBodyBytes, MaxQueries: o.MaxQueries, MaxPushQueries: o.MaxPushQueries, Ready: o.Ready, Started: o.Started,
 	}
 	if c.WorkDir, err = os.Getwd(); err != nil {
@@ -71,4 +75,10 @@ func (b *Bus) Serve(ctx context.Context, l net.Listener, o ServeOptions) (err er
 
 // ConsoleLink returns a link that signs one browser in, as an admin, to the latest
 // server of this data, in whichever process. It works once, within two minutes.
-func (b *Bus) ConsoleLink(ctx context.Context) (string, error) { return server.SignInLink(ctx, b.dir) }
+func (b *Bus) ConsoleLink(ctx context.Context) (string, error) {
+	d, err := b.directory()
+	if err != nil {
+		return "", err
+	}
+	return server.SignInLink(ctx, d)
+}

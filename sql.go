@@ -70,19 +70,27 @@ type Results interface {
 //
 // A SELECT sees every event that is stored: the persistent queries that feed it
 // catch up first. Sources fetch only under [Bus.Run].
-func (b *Bus) Execute(ctx context.Context, script Script, results Results, args ...any) (err error) {
-	req := engine.ExecRequest{Env: environment()}
-	if req.Script, err = script.forEngine(); err != nil {
+func (b *Bus) Execute(ctx context.Context, script Script, results Results, args ...any) error {
+	req, err := execRequest(script, args)
+	if err != nil {
 		return err
+	}
+	return b.calls.Exec(ctx, req, b.receiver(results, nil))
+}
+
+func execRequest(script Script, args []any) (req engine.ExecRequest, err error) {
+	req.Env = environment()
+	if req.Script, err = script.forEngine(); err != nil {
+		return req, err
 	}
 	for i, arg := range args {
 		value, err := parameter(arg)
 		if err != nil {
-			return fmt.Errorf("argument %d: %w", i+1, err)
+			return req, fmt.Errorf("argument %d: %w", i+1, err)
 		}
 		req.Parameters = append(req.Parameters, value)
 	}
-	return b.dir.Exec(ctx, req, b.receiver(results, nil))
+	return req, nil
 }
 
 // Exec is [Bus.Execute] for statements whose answers are not needed.
@@ -150,7 +158,11 @@ func (b *Bus) Run(ctx context.Context, o RunOptions) error {
 		req.Scripts = append(req.Scripts, script)
 	}
 	receive := b.receiver(o.Results, o.CaughtUp)
-	return b.dir.Run(ctx, req, func(e engine.Event) error {
+	d, err := b.directory()
+	if err != nil {
+		return err
+	}
+	return d.Run(ctx, req, func(e engine.Event) error {
 		if e.Applied && o.Applied != nil {
 			o.Applied()
 			o.Applied = nil // The next holder applies them again.

@@ -38,7 +38,7 @@ type TaskStatus struct {
 
 // Status describes every task, in order of creation.
 func (b *Bus) Status(ctx context.Context) ([]TaskStatus, error) {
-	tasks, err := b.dir.Status(ctx)
+	tasks, err := b.calls.Status(ctx)
 	all := make([]TaskStatus, len(tasks))
 	for i, t := range tasks {
 		all[i] = TaskStatus{

@@ -34,8 +34,16 @@ func (e *VersionError) Error() string {
 // Version returns how many events a topic has with a key. It names the topic as
 // [Bus.Append] does.
 func (b *Bus) Version(ctx context.Context, topic string, key []byte) (int64, error) {
-	result, err := b.dir.AppendVersioned(ctx, engine.VersionedRequest{Name: topic, Request: versions.Request{Ask: key}})
+	result, err := b.versioned(ctx, topic, versions.Request{Ask: key})
 	return result.Version, err
+}
+
+func (b *Bus) versioned(ctx context.Context, topic string, req versions.Request) (versions.Result, error) {
+	d, err := b.directory()
+	if err != nil {
+		return versions.Result{}, err
+	}
+	return d.AppendVersioned(ctx, engine.VersionedRequest{Name: topic, Request: req})
 }
 
 func (b *Bus) appendVersioned(ctx context.Context, topic string, events []Event, records store.Records, ids []store.ID) (store.Tally, error) {
@@ -47,7 +55,7 @@ func (b *Bus) appendVersioned(ctx context.Context, topic string, events []Event,
 			req.Expected[i] = e.Expect.version
 		}
 	}
-	result, err := b.dir.AppendVersioned(ctx, engine.VersionedRequest{Name: topic, Request: req})
+	result, err := b.versioned(ctx, topic, req)
 	if err == nil && result.Conflict >= 0 {
 		e := events[result.Conflict]
 		err = &VersionError{Topic: topic, Key: e.Key, Expected: e.Expect.version, Actual: result.Version}

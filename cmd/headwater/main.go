@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/url"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -32,7 +34,7 @@ type cli struct {
 	Globals
 
 	Run     runCommand     `cmd:"" help:"Apply scripts, run every source and query, and print the answers."`
-	SQL     sqlCommand     `cmd:"" name:"sql" help:"Run SQL statements."`
+	SQL     sqlCommand     `cmd:"" name:"sql" help:"Run SQL statements, or open a shell."`
 	Append  appendCommand  `cmd:"" help:"Append JSON lines to a topic."`
 	Read    readCommand    `cmd:"" help:"Print the records of a stream, table or topic."`
 	Consume consumeCommand `cmd:"" help:"Run a KCL record processor, in any language, on a topic or a Kinesis stream."`
@@ -48,6 +50,7 @@ type cli struct {
 // Globals are the flags of every command.
 type Globals struct {
 	Data      string `default:"headwater-data" env:"HEADWATER_DATA" placeholder:"DIR" help:"The data directory (default: ./${default})."`
+	Server    string `env:"HEADWATER_SERVER" placeholder:"URL" help:"Work through a running server instead. Set HEADWATER_AUTH to USER:PASSWORD if it needs them."`
 	Format    string `default:"table" enum:"table,json,csv" env:"HEADWATER_FORMAT" placeholder:"FORMAT" help:"How to print results: table (the default), json (one object a line) or csv."`
 	LogFormat string `default:"text" enum:"text,json" env:"HEADWATER_LOG_FORMAT" placeholder:"FORMAT" help:"How to write logs: text (the default) or json (one object a line)."`
 	Cache     int    `default:"${cache_mib}" env:"HEADWATER_CACHE" placeholder:"MIB" help:"The memory, in MiB, for each aggregate, join or sort; the rest is on disk (default: ${default})."`
@@ -133,24 +136,44 @@ func interruptible() (context.Context, func()) {
 
 // withBus opens the data directory for the time of fn.
 func (a *app) withBus(fn func(*headwater.Bus) error) error {
-	options := []headwater.Option{headwater.WithLogger(a.logger), headwater.WithCache(a.Cache << 20), headwater.WithConnectors(connectors()...)}
-	if a.Kafka != "" {
-		config, err := a.kafkaConfig()
-		if err != nil {
-			return err
-		}
-		options = append(options, kafka.On(config))
-	}
-	bus, err := headwater.Open(a.Data, options...)
+	bus, err := a.open()
 	if err != nil {
 		return err
 	}
 	return errors.Join(fn(bus), bus.Close())
 }
 
+func (a *app) open() (*headwater.Bus, error) {
+	if a.Server != "" {
+		return a.connect()
+	}
+	options := []headwater.Option{headwater.WithLogger(a.logger), headwater.WithCache(a.Cache << 20), headwater.WithConnectors(connectors()...)}
+	if a.Kafka != "" {
+		config, err := a.kafkaConfig()
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, kafka.On(config))
+	}
+	return headwater.Open(a.Data, options...)
+}
+
+func (a *app) connect() (*headwater.Bus, error) {
+	address := a.Server
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	if u, err := url.Parse(address); err == nil && u.User == nil && os.Getenv("HEADWATER_AUTH") != "" {
+		user, password, _ := strings.Cut(os.Getenv("HEADWATER_AUTH"), ":")
+		u.User = url.UserPassword(user, password)
+		address = u.String()
+	}
+	return headwater.Connect(address, headwater.WithLogger(a.logger))
+}
+
 // requireData keeps a command that only looks from making a data directory.
 func (a *app) requireData() error {
-	if _, err := os.Stat(a.Data); a.Kafka == "" && errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(a.Data); a.Kafka == "" && a.Server == "" && errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("there is no data directory %s; name yours with --data", a.Data)
 	}
 	return nil

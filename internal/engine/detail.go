@@ -223,3 +223,12 @@ func echo(statement syntax.Statement) string {
 	}
 	return statement.Text()
 }
+
+// SessionAfter returns the Settings and Variables that a request which ran leaves for the next.
+func SessionAfter(req ExecRequest) (settings, variables map[string]string) {
+	s := &session{settings: req.Settings, variables: req.Variables}
+	if _, end, err := s.parse(req.Script, req.Parameters); err == nil {
+		s = end
+	}
+	return s.settings, s.variables
+}

@@ -78,6 +78,11 @@ func (s *server) sql(c *call) error {
 			}
 			endless = e.Endless
 			out.line(object{"columns": columns, "endless": endless})
+		case e.Rows != nil && c.wantsBatches():
+			out.line(object{"batch": Batch{Rows: EncodeVector(e.Rows), Deleted: e.Deleted}})
+			if err := out.flushIfFull(); err != nil {
+				return err
+			}
 		case e.Rows != nil:
 			for i := range e.Rows.Len {
 				if out.buf = appendRow(append(out.buf, `{"row":`...), e.Rows, i); e.Deleted != nil && e.Deleted[i] {
@@ -134,6 +139,7 @@ type Task struct {
 	Unmatched   int64     `json:"unmatched"`
 	Skipped     int64     `json:"skipped"`
 	QuotaLeft   *int64    `json:"quota_left"`
+	Workers     []string  `json:"workers,omitzero"`
 	WaitsFor    string    `json:"waits_for,omitzero"`
 	LastError   string    `json:"last_error,omitzero"`
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`
@@ -149,7 +155,7 @@ func (s *server) status(c *call) error {
 		tasks[i] = Task{
 			Name: t.Name, Kind: t.Kind, State: string(t.State), Read: t.Read, Written: t.Output.Stored, Rate: t.Rate, Lag: t.Lag,
 			Duplicates: t.Output.Duplicates, Changed: t.Output.Changed, Gaps: t.Gaps, Rejects: t.Rejects, Unmatched: t.Unmatched, Skipped: t.Skipped,
-			WaitsFor: t.WaitsFor, LastError: t.LastError, LastErrorAt: t.LastErrorAt.UTC(),
+			Workers: t.Workers, WaitsFor: t.WaitsFor, LastError: t.LastError, LastErrorAt: t.LastErrorAt.UTC(),
 		}
 		if t.HasQuota {
 			tasks[i].QuotaLeft = &t.QuotaLeft
@@ -163,6 +169,7 @@ type ResetRequest struct {
 	Task   string `json:"task"`
 	To     string `json:"to"`
 	Repeat bool   `json:"repeat,omitzero"`
+	Remove bool   `json:"remove,omitzero"` // Instead of To.
 }
 
 func (s *server) reset(c *call) error {
@@ -170,10 +177,10 @@ func (s *server) reset(c *call) error {
 	if err := s.readJSON(c, &req); err != nil {
 		return err
 	}
-	if req.Task == "" || req.To == "" {
+	if req.Task == "" || req.To == "" && !req.Remove {
 		return problemf(codeMalformed, `the request needs "task" and "to"`)
 	}
-	switch err := s.Dir.Reset(c.Context(), engine.ResetRequest{Task: req.Task, To: req.To, Repeat: req.Repeat, Env: s.Env}); {
+	switch err := s.Dir.Reset(c.Context(), engine.ResetRequest{Task: req.Task, To: req.To, Repeat: req.Repeat, Remove: req.Remove, Env: s.Env}); {
 	case err == nil:
 		return s.reply(c, struct{}{})
 	case errors.Is(err, socket.ErrGone), errors.Is(err, store.ErrClosed):
@@ -188,7 +195,7 @@ var errLimitReached = errors.New("the limit is reached")
 // readRequest returns what a call of records asks for.
 func (s *server) readRequest(c *call) (req engine.ReadRequest, limit int64, err error) {
 	query := c.URL.Query()
-	req = engine.ReadRequest{Name: c.PathValue("name"), Text: true, Env: s.Env}
+	req = engine.ReadRequest{Name: c.PathValue("name"), Text: !c.wantsBatches() || query.Get("raw") != "true", Env: s.Env}
 	from := query.Get("from")
 	if offset, err := strconv.ParseInt(from, 10, 64); err == nil && offset >= 0 {
 		req.FromOffset = store.Offset(offset)
@@ -229,6 +236,10 @@ func (s *server) records(c *call) error {
 	err = s.Dir.Read(t.ctx, req, func(r engine.Records) error {
 		for _, warning := range r.Warnings {
 			out.line(object{"warning": warning})
+		}
+		if c.wantsBatches() {
+			out.line(object{"batch": recordsBatch(r)})
+			return out.flush()
 		}
 		for i := range r.Offsets {
 			out.buf = appendRecord(out.buf, r, i)

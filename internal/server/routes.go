@@ -24,6 +24,7 @@ func (s *server) routes() []route {
 		{"GET /api/v1/status", Read, s.status},
 		{"GET /api/v1/catalog", Read, s.catalog},
 		{"GET /api/v1/records/{name}", Read, s.records},
+		{"POST /api/v1/append/{name}", Write, s.appendBatch},
 		{"POST /api/v1/reset", Admin, s.reset},
 
 		{"GET /info", Read, s.info},

@@ -38,11 +38,7 @@ func (s *server) appendEvents(c *call) error {
 	if err != nil {
 		return err
 	}
-	return s.reply(c, struct {
-		Stored     int64 `json:"stored"`
-		Duplicates int64 `json:"duplicates"`
-		Changed    int64 `json:"changed"`
-	}{tally.Stored, tally.Duplicates, tally.Changed})
+	return s.reply(c, Appended(tally))
 }
 
 // splitEvents takes an array's elements, or else one value, or else one a line. An
