@@ -142,8 +142,13 @@ func TestCommandsThroughAServer(t *testing.T) {
 		return w.try(stdin, append(args, "--server", server, "--data", "elsewhere")...)
 	}
 	const lines = `{"id": 1, "d": 0.1}` + "\n{broken\n" + `{"id": 2, "d": 1e300, "t": "é\u0000"}` + "\n"
-	w.expect("an append", through(lines, "append", "t", "--event-id", "$.id", "--key", "$.id", "--format", "json").stdout, `{"stored":2,"duplicates":0,"changed":0,"rejected":1}`+"\n")
-	w.expect("a local one", w.try(lines, "append", "t", "--event-id", "$.id", "--format", "json").stdout, `{"stored":0,"duplicates":2,"changed":0,"rejected":1}`+"\n")
+	if o := through(lines, "append", "t", "--event-id", "$.id", "--key", "$.id"); !strings.Contains(o.stderr, "appended 2 events") {
+		t.Fatalf("an append gives %+v", o)
+	}
+	if o := w.try(lines, "append", "t", "--event-id", "$.id"); !strings.Contains(o.stderr, "left out 2 duplicates") {
+		t.Fatalf("the same append beside the server gives %+v", o)
+	}
+	w.expect("the rejects", w.sql("SELECT COUNT(*) AS n FROM rejects WHERE record = '{broken'"), "N\n2\n")
 	w.sql("CREATE STREAM s (d DOUBLE, t STRING) WITH (kafka_topic = 't', value_format = 'JSON'); CREATE STREAM c AS SELECT * FROM s; SELECT * FROM c; PAUSE c")
 	for _, args := range [][]string{
 		{"sql", "-e", "SELECT d, d * 1e300 AS huge, t, CAST(1.50 AS DECIMAL(5, 2)) AS exact FROM s; SHOW STREAMS"},

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,8 @@ var keywords = strings.Fields(`BIGINT BOOLEAN BYTES CASCADE CHANGES COLUMN DATE 
 	HOPPING INTEGER INTO KEY LOOKUP PERIOD PROPERTIES QUERIES REPLACE SESSION SINK SINKS SIZE SOURCE SOURCES STREAM STRING TABLE TIME
 	TIMESTAMP TOPIC TOPICS TUMBLING TYPE TYPES VALUES VARIABLES`)
 
+var beforeName = regexp.MustCompile(`(?i)(\b(FROM|JOIN|INTO|PAUSE|RESUME)\s+|->|\.)$`)
+
 // complete finishes the word before the cursor, which counts characters, in the letter
 // case in which it began.
 func (s *shell) complete(ctx context.Context, line string, at int) (head string, words []string, tail string) {
@@ -30,7 +33,11 @@ func (s *shell) complete(ctx context.Context, line string, at int) (head string,
 	}
 	ctx, cancel := context.WithTimeout(ctx, namesPatience)
 	defer cancel()
-	for _, name := range slices.Concat(s.Names(ctx, s.pending+line), keywords, syntax.Keywords(), source.Properties.Names()) {
+	names := s.Names(ctx, s.pending+line)
+	if !beforeName.MatchString(s.pending + head) {
+		names = slices.Concat(names, keywords, syntax.Keywords(), source.Properties.Names())
+	}
+	for _, name := range names {
 		word := strings.Trim(name, "`")
 		switch {
 		case !strings.HasPrefix(strings.ToUpper(word), strings.ToUpper(typed)):
