@@ -52,10 +52,11 @@ func (connector) Open(uri, dir string) (*sql.DB, error) {
 	case info.IsDir():
 		return nil, fmt.Errorf("%s is a folder", path)
 	}
-	return open(path, "mode=ro")
+	// A connection would go on reading a file that another has replaced.
+	return open(path, "mode=ro", 50*time.Millisecond)
 }
 
-func open(path, options string) (*sql.DB, error) {
+func open(path, options string, lifetime time.Duration) (*sql.DB, error) {
 	// Without _dqs, a misspelt name in double quotes would be taken for a string.
 	file := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
 		RawQuery: fmt.Sprintf("%s&_dqs=0&_busy_timeout=%d", options, source.ConnectTimeout.Milliseconds())}
@@ -63,9 +64,8 @@ func open(path, options string) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A connection would go on using a file that another has replaced.
 	pool := sql.OpenDB(c)
-	pool.SetConnMaxLifetime(50 * time.Millisecond)
+	pool.SetConnMaxLifetime(lifetime)
 	return pool, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
@@ -39,15 +40,29 @@ func (connector) OpenWriter(uri, dir string) (*sql.DB, error) {
 	case info.IsDir():
 		return nil, fmt.Errorf("%s is a folder", path)
 	}
-	return open(path, options)
+	// Closing the last connection folds the log into the file, so that is done seldom. If the
+	// file was replaced meanwhile, its place says which rows it lacks.
+	return open(path, options, 5*time.Second)
 }
 
 func (connector) Server(context.Context, *sql.Conn) (sink.Server, error) {
 	// OR ABORT overrides a table's own ON CONFLICT, which could drop rows silently.
 	return sink.Server{
 		Begin: []string{"BEGIN IMMEDIATE"}, MaxParameters: 1024, Type: columnType,
-		Insert: "INSERT OR ABORT INTO", Values: "VALUES", Upsert: sink.OnConflict, Finite: true,
+		Insert: "INSERT OR ABORT INTO", Values: "VALUES", Upsert: sink.OnConflict, Deferred: checkDeferred, Finite: true,
 	}, nil
+}
+
+var errForeignKey = errors.New("constraint failed: a deferred FOREIGN KEY")
+
+func checkDeferred(conn *sql.Conn) error {
+	return conn.Raw(func(c any) error {
+		broken, _, err := c.(sqlite.DBStatus).Status(sqlite.DBStatusDeferredFKs, false)
+		if err == nil && broken > 0 {
+			return errForeignKey
+		}
+		return err
+	})
 }
 
 var typeNames = map[column.Kind]string{
@@ -128,6 +143,9 @@ func (connector) RowFault(err error) string {
 	// The low byte of an extended code is the primary one.
 	if e, ok := errors.AsType[*sqlite.Error](err); ok && slices.Contains([]int{codes.SQLITE_CONSTRAINT, codes.SQLITE_MISMATCH, codes.SQLITE_TOOBIG}, e.Code()&0xff) {
 		return e.Error()
+	}
+	if errors.Is(err, errForeignKey) {
+		return err.Error()
 	}
 	return ""
 }

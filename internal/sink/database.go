@@ -46,8 +46,10 @@ type Server struct {
 	Insert, Values string
 	// Upsert returns what follows the rows, so that each replaces the row with its key.
 	Upsert func(keys, others []QuotedColumn) string
-	Zone   string // It follows a time, to say that it is in UTC.
-	Finite bool   // NaN and the infinities cannot be stored.
+	// Deferred, if set, returns an error that RowFault knows if the rows so far would fail the commit.
+	Deferred func(*sql.Conn) error
+	Zone     string // It follows a time, to say that it is in UTC.
+	Finite   bool   // NaN and the infinities cannot be stored.
 	// TextArguments has every parameter but BYTES sent as text, for the server to parse.
 	TextArguments bool
 }

@@ -100,6 +100,19 @@ func TestRefusedRowsAreListedAndTheRestWritten(t *testing.T) {
 	})
 }
 
+func TestForeignKeysRefuseSingleRows(t *testing.T) {
+	eachDatabase(t, func(w *world) {
+		const deferred = " DEFERRABLE INITIALLY DEFERRED"
+		w.Exec("CREATE TABLE parents (n INT PRIMARY KEY)", "INSERT INTO parents VALUES (1), (3)",
+			"CREATE TABLE t (n INT, FOREIGN KEY (n) REFERENCES parents (n)"+w.Pick(deferred, deferred, "")+")")
+		w.define("STREAM", "n INT")
+		w.add(`{"n":1}`, `{"n":2}`, `{"n":3}`)
+		w.run()
+		w.expect(numbers, "1; 3")
+		w.contains(w.rejects(1), "offset 1: ")
+	})
+}
+
 func TestRefusedChangeLeavesTheOneBefore(t *testing.T) {
 	eachDatabase(t, func(w *world) {
 		w.Exec("CREATE TABLE t (k VARCHAR(10) PRIMARY KEY, v INT CHECK (v > 0), mail VARCHAR(10) UNIQUE)")

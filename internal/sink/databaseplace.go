@@ -41,15 +41,19 @@ var errFenced = errors.New("another process has taken the sink over, or its row 
 // that. It is nil if the sink has not written to this table.
 func (t *databaseTarget) takeOver(s *session) (*placeRow, error) {
 	t.id, t.owner = fmt.Sprintf("%x", store.NewID([]byte(t.ID+t.folded()))), rand.Text()
-	if err := s.exec(t.server.Begin...); err != nil {
+	// In MySQL, an UPDATE that found no row would lock out other sinks that start now.
+	found, err := s.any(t.sqlf("SELECT 1 FROM %s WHERE id = %s", t.places), t.id)
+	if err != nil {
 		return nil, err
 	}
-	found, err := s.change(t.sqlf("UPDATE %s SET owner = %s WHERE id = %s", t.places), t.owner, t.id)
-	if err != nil {
+	if err := s.exec(t.server.Begin...); err != nil {
 		return nil, err
 	}
 	if !found {
 		_, err = s.change(t.sqlf("INSERT INTO %s (id, sink, table_name, owner, place) VALUES (%s, %s, %s, %s, '')", t.places), t.id, t.Name, t.folded(), t.owner)
+		return nil, err
+	}
+	if _, err := s.change(t.sqlf("UPDATE %s SET owner = %s WHERE id = %s", t.places), t.owner, t.id); err != nil {
 		return nil, err
 	}
 	var text []byte

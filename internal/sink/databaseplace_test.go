@@ -88,6 +88,20 @@ func TestDatabaseAheadOfTheStore(t *testing.T) {
 	})
 }
 
+func TestNewColumnDoesNotDisownThePlace(t *testing.T) {
+	eachDatabase(t, func(w *world) {
+		w.Exec("CREATE TABLE t (n INT, more INT)")
+		w.define("STREAM", "n INT")
+		w.add(`{"n":1,"more":1}`)
+		w, behind := w.twin()
+		w.run()
+		behind.sql("ALTER STREAM input ADD COLUMN more INT;")
+		behind.add(`{"n":2,"more":2}`)
+		behind.run()
+		w.expect("SELECT * FROM t ORDER BY n", "1|NULL; 2|2")
+	})
+}
+
 func TestDatabaseBehindTheStore(t *testing.T) {
 	eachDatabase(t, func(w *world) {
 		w.define("STREAM", "n INT")

@@ -64,6 +64,9 @@ func (t *databaseTarget) sift(s *session, rows []ref) error {
 	for n := len(rows); len(rows) > 0; {
 		n = min(n, len(rows))
 		err := t.apply(s, rows[:n])
+		if err == nil && t.server.Deferred != nil {
+			err = t.server.Deferred(s.conn)
+		}
 		if err == nil {
 			if rows, suspect = rows[n:], suspect-n; len(rows) == 0 {
 				return nil

@@ -119,27 +119,38 @@ func (w *worker) verify(ctx context.Context, place Place, bounds []store.Span) e
 		if mark.Sum == "" {
 			continue
 		}
-		found := ""
-		if p < len(bounds) && mark.Offset >= bounds[p].Start && mark.Offset < bounds[p].End {
-			for block, err := range w.Store.Read(ctx, store.Partition{Topic: w.input.Topic, Index: p}, store.Span{Start: mark.Offset, End: mark.Offset + 1}) {
-				var records store.Records
-				if err == nil {
-					records, err = block.Load()
-				}
-				if err != nil {
-					return err
-				}
-				if records.Len() > 0 {
-					found = sumOf(w.rows(w.input.Decode(records)), 0)
-				}
+		differs := p >= len(bounds) || mark.Offset >= bounds[p].End
+		// A row that was read with other columns, or that compaction has removed, proves nothing.
+		if !differs && mark.Offset >= bounds[p].Start && strings.HasPrefix(mark.Sum, w.shape) {
+			sum, err := w.sumAt(ctx, p, mark.Offset)
+			if err != nil {
+				return err
 			}
+			differs = sum != "" && sum != mark.Sum
 		}
-		if found != mark.Sum {
+		if differs {
 			return task.Permanent(fmt.Errorf("the target has rows up to %s, and %s has another row there, or none yet: was the data restored from a backup, or copied? "+
 				"To go on all the same, use headwater reset %s with --to earliest, latest or an offset", task.Position(w.input.Topic, p, mark.Offset), w.Input, w.Name))
 		}
 	}
 	return nil
+}
+
+// sumAt returns "" if there is no record at the offset.
+func (w *worker) sumAt(ctx context.Context, partition int, offset store.Offset) (string, error) {
+	for block, err := range w.Store.Read(ctx, store.Partition{Topic: w.input.Topic, Index: partition}, store.Span{Start: offset, End: offset + 1}) {
+		if err != nil {
+			return "", err
+		}
+		records, err := block.Load()
+		if err != nil {
+			return "", err
+		}
+		if records.Len() > 0 {
+			return w.sumOf(w.rows(w.input.Decode(records)), 0), nil
+		}
+	}
+	return "", nil
 }
 
 func (w *worker) Poll(ctx context.Context, q *task.Queue) error {

@@ -21,7 +21,8 @@ type Schema struct {
 	// A table without any has at most one row.
 	Key []int
 
-	fields []int // The place of each column in a record.RowType.
+	shape  string // What each Sum starts with.
+	fields []int  // The place of each column in a record.RowType.
 }
 
 // SchemaOf returns the schema of a stream or table.
@@ -30,7 +31,8 @@ func SchemaOf(r *catalog.Relation) Schema {
 	for i := range r.Columns {
 		s.fields = append(s.fields, i)
 	}
-	if r.Window == nil {
+	id := store.NewID([]byte(s.Row.String()))
+	if s.shape = fmt.Sprintf("%x/", id[:4]); r.Window == nil {
 		return s
 	}
 	whole := record.RowType(r)
@@ -85,7 +87,7 @@ func (s Schema) batches(decoded task.Batch, limits Limits) (batches []*Batch) {
 				continue
 			}
 			if _, seen := b.last[p]; !seen {
-				b.last[p] = Mark{b.Offsets[row], sumOf(b.Rows, row)}
+				b.last[p] = Mark{b.Offsets[row], s.sumOf(b.Rows, row)}
 			}
 		}
 		batches = append(batches, b)
@@ -105,9 +107,10 @@ func (s Schema) refuseKeyless(b *Batch) {
 	}
 }
 
-func sumOf(rows *column.Vector, row int) string {
+// sumOf returns a Mark's Sum: a hash of the columns, a slash, and a hash of a row's values.
+func (s Schema) sumOf(rows *column.Vector, row int) string {
 	id := store.NewID(rows.AppendKey(nil, row))
-	return fmt.Sprintf("%x", id[:8])
+	return fmt.Sprintf("%s%x", s.shape, id[:8])
 }
 
 // AppendKey appends bytes that are equal only for rows of one key.
