@@ -33,6 +33,9 @@ var jobs = []job{
 	{"ids", 300_000, []string{shapeUUID}, manyIDs},
 	{"count", 1_000_000, lineShapes, count},
 	{"history", 1_000_000, lineShapes, history},
+	{"copy", 1_000_000, lineShapes, copyEvents},
+	{"copy-bids", 2_000_000, []string{shapeRising}, copyBids},
+	{"load", 300_000, allShapes, load},
 }
 
 type settings struct {
