@@ -36,6 +36,8 @@ var jobs = []job{
 	{"copy", 1_000_000, lineShapes, copyEvents},
 	{"copy-bids", 2_000_000, []string{shapeRising}, copyBids},
 	{"load", 300_000, allShapes, load},
+	{"push", 400, []string{shapeRising}, pushes},
+	{"key", 100_000, []string{shapeRising}, keyLookups},
 }
 
 type settings struct {

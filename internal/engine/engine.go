@@ -58,6 +58,8 @@ type Engine struct {
 	sources    *source.Shared
 	lookups    lookupTables
 	versions   versions.Keeper
+	tails      exec.Tails
+	keyQueries keyQueries
 	catalog    atomic.Pointer[catalog.Catalog]
 	spread     bool
 	partitions int

@@ -8,6 +8,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/sql/exec"
+	"github.com/headwater-stream/headwater/internal/sql/plan"
 	"github.com/headwater-stream/headwater/internal/sql/syntax"
 	"github.com/headwater-stream/headwater/internal/task"
 )
@@ -28,7 +29,7 @@ func (s *session) push(ctx context.Context, q *syntax.Query) error {
 	}
 	job := &exec.Push{Env: s.envFor(s.environ), Root: planned.Root, Keys: planned.Keys}
 	job.First = firstTopics(c, planned.Inputs)
-	if job.From, err = s.startingPlace(ctx, planned.Inputs); err != nil {
+	if job.From, err = s.startingPlace(ctx, asChanges(planned)); err != nil {
 		return err
 	}
 	left, warned := planned.Limit, false
@@ -53,10 +54,30 @@ func (s *session) push(ctx context.Context, q *syntax.Query) error {
 		return err
 	}
 	if left > 0 {
-		config := task.Config{Job: job, Hub: s.env.Hub, Logger: s.logger, Linger: queryLinger, CommitBytes: queryCommitBytes}
-		if err := task.RunTransient(ctx, config, s.env.Scratch); !errors.Is(err, errEnough) {
+		followed, err := job.Follow(ctx, &s.tails)
+		if !followed {
+			config := task.Config{Job: job, Hub: s.env.Hub, Logger: s.logger, Linger: queryLinger, CommitBytes: queryCommitBytes}
+			err = task.RunTransient(ctx, config, s.env.Scratch)
+		}
+		if !errors.Is(err, errEnough) {
 			return err
 		}
 	}
 	return s.send(Event{End: true})
+}
+
+// asChanges returns a query's inputs, but a table that is only filtered and projected
+// as a stream of its changes, since no result then depends on its old rows.
+func asChanges(planned *plan.Push) []*catalog.Relation {
+	for node := planned.Root; ; {
+		switch n := node.(type) {
+		case *exec.Scan:
+			return []*catalog.Relation{{Kind: catalog.Stream, Topic: n.Relation.Topic}}
+		case *exec.Project, *exec.Filter, *exec.Latest, *exec.Extend:
+			_, inputs := n.Explain()
+			node = inputs[0]
+		default:
+			return planned.Inputs
+		}
+	}
 }

@@ -70,6 +70,9 @@ func (s *session) planQuery(c *catalog.Catalog, q *syntax.Query) (*plan.Query, e
 
 func (s *session) query(ctx context.Context, q *syntax.Query) error {
 	c := s.Catalog()
+	if answered, err := s.answerByKey(ctx, c, q); answered {
+		return err
+	}
 	planned, err := s.planQuery(c, q)
 	if err != nil {
 		return err

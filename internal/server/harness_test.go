@@ -16,9 +16,11 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/datadir"
 	"github.com/headwater-stream/headwater/internal/engine"
 	"github.com/headwater-stream/headwater/internal/server"
+	"github.com/headwater-stream/headwater/internal/store"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -242,3 +244,13 @@ func (s *site) awaitMetric(line string) {
 
 const pipeline = `CREATE STREAM orders (id STRING KEY, item STRING, n INT) WITH (kafka_topic = 'orders', value_format = 'JSON', partitions = 1);
 CREATE TABLE totals AS SELECT item, SUM(n) AS n FROM orders GROUP BY item;`
+
+// remove deletes a key from the table on a topic.
+func (s *site) remove(topic, key string) {
+	s.Helper()
+	records := store.Records{Keys: column.New(column.Bytes, 1), Values: column.AllNull(column.Bytes, 1), Times: []int64{time.Now().UnixMilli()}}
+	records.Keys.AppendText(key)
+	if _, err := s.dir.Append(s.Context(), topic, records, nil, nil); err != nil {
+		s.Fatal(err)
+	}
+}

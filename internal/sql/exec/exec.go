@@ -76,8 +76,10 @@ type Env struct {
 type run struct {
 	Env
 	oneOff bool
-	scans  []*scanner
-	spaces map[byte]byte // How many spaces of each kind were made.
+	// transient marks a push query, whose state no later version takes over.
+	transient bool
+	scans     []*scanner
+	spaces    map[byte]byte // How many spaces of each kind were made.
 
 	// cuts is nil unless the plan is split. exchanges has them by sending stage, once open.
 	cuts      map[cutPoint]cut

@@ -30,6 +30,9 @@ func (n *Latest) Explain() (string, []Node) {
 }
 
 func (n *Latest) open(ctx context.Context, r *run, d Demand) (operator, error) {
+	if input, possible, err := n.openWithoutState(ctx, r, d); possible {
+		return input, err
+	}
 	// A table's keys are remembered even with no use for them yet, so that a WHERE
 	// can be added. For a join that is not worth its cost.
 	if _, joined := n.Input.(*Join); joined && n.Condition == nil && !d.Old {

@@ -27,7 +27,7 @@ type Push struct {
 
 // Open implements task.Job.
 func (q *Push) Open(ctx context.Context, state store.State) (task.Worker, error) {
-	r := &run{Env: q.Env, state: state, leftOut: q.LeftOut}
+	r := &run{Env: q.Env, state: state, leftOut: q.LeftOut, transient: true}
 	root, err := q.Root.open(ctx, r, Demand{})
 	if err != nil {
 		return nil, err
