@@ -32,10 +32,11 @@ type Statement struct {
 	Action string
 	// Object is the kind of thing that it acts on, such as "STREAM", or what SHOW lists.
 	Object   string
-	Name     string // Of that thing, if it has one.
+	Name     string // Of that thing, or of the one relation that a SELECT is from.
 	Extended bool
-	Reads    []string     // The names that its query reads.
-	Row      *column.Type // Of the query that an EXPLAIN explains.
+	// Row and Reads are the columns and the inputs of the query that an EXPLAIN explains.
+	Row   *column.Type
+	Reads []string
 }
 
 // Fault says whose fault a failure is.
@@ -105,9 +106,10 @@ func (s *session) takeSettings(given, variables map[string]string) error {
 		}
 		s.settings = withEntry(s.settings, name, value)
 	}
-	if len(variables) > 0 {
-		s.variables = make(map[string]string, len(variables))
+	if len(variables) == 0 {
+		return nil
 	}
+	s.variables = make(map[string]string, len(variables))
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		s.variables[strings.ToUpper(name)] = variables[name]
 	}
@@ -144,7 +146,11 @@ func (s *session) announce(statement syntax.Statement) error {
 	}
 	switch stmt := statement.(type) {
 	case *syntax.QueryStatement:
-		d.Action = "SELECT"
+		if d.Action = "SELECT"; len(stmt.Query.Selects) == 1 && stmt.Query.With == nil {
+			if sel := stmt.Query.Selects[0]; sel.From != nil && sel.Joins == nil {
+				d.Name = sel.From.Name.Name
+			}
+		}
 	case *syntax.Print:
 		is("PRINT", "TOPIC", stmt.Topic)
 	case *syntax.Create:
@@ -159,7 +165,6 @@ func (s *session) announce(statement syntax.Statement) error {
 		is("INSERT INTO", syntax.ObjectStream, stmt.Target)
 	case *syntax.InsertValues:
 		d.Action, d.Name = "INSERT", stmt.Target.Name
-		return s.send(Event{Statement: d})
 	case *syntax.Alter:
 		is("ALTER", stmt.Object, stmt.Name)
 	case *syntax.Drop:
@@ -174,16 +179,20 @@ func (s *session) announce(statement syntax.Statement) error {
 	case *syntax.Explain:
 		is("EXPLAIN", "QUERY", stmt.ID)
 		if root, err := s.planToExplain(stmt); err == nil { // Otherwise the statement itself fails.
-			d.Row = root.Type()
+			d.Row, d.Reads = root.Type(), namesRead(stmt)
 		}
 	}
+	return s.send(Event{Statement: d})
+}
+
+func namesRead(statement syntax.Statement) (names []string) {
 	syntax.Inspect(statement, func(n syntax.Node) bool {
 		if r, ok := n.(*syntax.Relation); ok && r.Query == nil {
-			d.Reads = append(d.Reads, r.Name.Name)
+			names = append(names, r.Name.Name)
 		}
 		return true
 	})
-	return s.send(Event{Statement: d})
+	return names
 }
 
 // echo returns a statement's text. It hides the value of every property that is not

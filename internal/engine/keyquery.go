@@ -131,7 +131,11 @@ func (s *session) fillKey(c *catalog.Catalog, table *catalog.Relation, key []*co
 	var given column.Kind
 	switch value := term.Right.(type) {
 	case *syntax.Literal:
-		given = value.Kind
+		if given = value.Kind; given == column.KindString && table.Columns[i].Type.Kind == given {
+			key[i] = column.New(column.String, 1)
+			key[i].AppendText(value.Text)
+			return utf8.ValidString(value.Text)
+		}
 	case *syntax.Param:
 		given = s.parameters[value.Index].Type.Kind
 	}

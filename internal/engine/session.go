@@ -210,7 +210,7 @@ func (s *session) expandDefined(text string) string {
 
 // substitute replaces defined variables in a statement's strings.
 func (s *session) substitute(statement syntax.Statement) {
-	if strings.EqualFold(s.settings[settingSubstitute], "false") {
+	if !strings.Contains(statement.Text(), "${") || strings.EqualFold(s.settings[settingSubstitute], "false") {
 		return
 	}
 	var props syntax.Properties

@@ -23,7 +23,7 @@ func (s *server) entityOf(ctx context.Context, o *outcome) (e entity, err error)
 	case o.rows != nil:
 		var cat *catalog.Catalog
 		if cat, err = s.Dir.Definitions(ctx); err == nil {
-			e, err = answerEntity(cat, o)
+			e = answerEntity(cat, o)
 		}
 	case o.Action == "" || o.Action == "INSERT":
 		return nil, nil
@@ -66,26 +66,26 @@ func (l listed) object() object {
 	return o
 }
 
-func answerEntity(cat *catalog.Catalog, o *outcome) (entity, error) {
+func answerEntity(cat *catalog.Catalog, o *outcome) entity {
 	rows := make([]listed, o.rows.Len)
 	for i := range rows {
 		rows[i] = listed{o.rows, i}
 	}
 	switch o.Action + " " + o.Object {
 	case "EXPLAIN QUERY":
-		return entity{"@type": "queryDescription", "queryDescription": explanation(cat, o, rows)}, nil
+		return entity{"@type": "queryDescription", "queryDescription": explanation(cat, o, rows)}
 	case "DESCRIBE ":
 		r := cat.Relations[o.Name]
 		if r == nil {
-			return nil, problemf(codeBadStatement, "%s has just been dropped", syntax.QuoteName(o.Name))
+			return entity{"@type": "description", "description": each(rows, listed.object)} // Of a sink.
 		}
-		return entity{"@type": "sourceDescription", "sourceDescription": describeSource(cat, r)}, nil
+		return entity{"@type": "sourceDescription", "sourceDescription": describeSource(cat, r)}
 	case "DESCRIBE STREAM", "DESCRIBE TABLE":
-		return describeSources(cat, rows), nil
+		return describeSources(cat, rows)
 	case "DESCRIBE FUNCTION":
-		return entity{"@type": "describe_function", "name": o.Name, "functions": each(rows, listed.object)}, nil
+		return entity{"@type": "describe_function", "name": o.Name, "functions": each(rows, listed.object)}
 	}
-	return listingEntity(cat, o, rows), nil
+	return listingEntity(cat, o, rows)
 }
 
 func listingEntity(cat *catalog.Catalog, o *outcome, rows []listed) entity {

@@ -62,7 +62,7 @@ func (s *server) answer(c *call, f framing) error {
 	err = s.execute(ctx, c, req, func(e engine.Event) error {
 		switch {
 		case e.Statement != nil:
-			r.reads = e.Statement.Reads
+			r.from = e.Statement.Name
 		case e.Begin != nil && e.Endless:
 			// Whoever knows the id may close the query, so it cannot be guessed.
 			r.id, r.endless, r.eager = "transient_"+rand.Text(), true, f == framingV1
@@ -159,7 +159,7 @@ func (f *frames) endWith(last any) error {
 type result struct {
 	frames
 	id      string
-	reads   []string
+	from    string
 	endless bool
 }
 
@@ -196,12 +196,12 @@ func (r *result) begin(ctx context.Context, row *column.Type) error {
 // schema marks the keys of a pull query's one input.
 func (r *result) schema(ctx context.Context, row *column.Type) (string, error) {
 	var input *catalog.Relation
-	if !r.endless && len(r.reads) == 1 {
+	if !r.endless && r.from != "" {
 		cat, err := r.server.Dir.Definitions(ctx)
 		if err != nil {
 			return "", err
 		}
-		input = cat.Relations[r.reads[0]]
+		input = cat.Relations[r.from]
 	}
 	return strings.Join(each(row.Fields, func(f column.Field) string {
 		if input != nil {

@@ -149,7 +149,7 @@ type stream struct {
 }
 
 func (s *server) newStream(c *call, contentType string) *stream {
-	return &stream{server: s, call: c, contentType: contentType}
+	return &stream{server: s, call: c, contentType: contentType, buf: make([]byte, 0, 256)}
 }
 
 func (o *stream) flush() error {

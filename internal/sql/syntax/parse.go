@@ -72,7 +72,7 @@ type Parser struct {
 // variables that were defined before the text, by upper-cased name. It must not
 // read the environment, since these values become part of what is stored.
 func NewParser(text string, lookup func(name string) (value string, ok bool)) *Parser {
-	s := &Parser{lexer: newLexer(text), lookup: lookup, defined: map[string]*Define{}}
+	s := &Parser{lexer: newLexer(text), lookup: lookup, defined: map[string]*Define{}, tokens: make([]token, 0, 16)}
 	if len(text) > MaxTextBytes {
 		s.err = Errorf(s.lexer.pos, "the SQL is longer than %d MiB", MaxTextBytes>>20).
 			Hintf("Split the script, or load rows from a file.")
@@ -101,11 +101,12 @@ func (s *Parser) Next() (Statement, error) {
 		return nil, err
 	}
 	Inspect(statement, func(n Node) bool {
-		inner, ok := n.(Statement) // EXPLAIN holds a statement too.
+		inner, ok := n.(Statement)
 		if ok {
 			inner.origin().text = s.lexer.text[inner.Position().Offset:s.statementEnd()]
 		}
-		return ok
+		_, holds := n.(*Explain)
+		return holds
 	})
 	switch statement := statement.(type) {
 	case *Define:
@@ -187,7 +188,7 @@ func (s *Parser) substitute(variable token) []token {
 func apply[T any](s *Parser, rule func(*parser) T) (T, error) {
 	var result T
 	run := func(tokens []token) *failure {
-		p := &parser{tokens: tokens}
+		p := &parser{tokens: tokens, tried: make([]string, 0, 32)}
 		if result = rule(p); p.peek().kind != tokenEnd {
 			p.expected("the end of the statement", "Remove it, or add what is missing before it.")
 		}

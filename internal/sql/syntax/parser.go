@@ -91,7 +91,8 @@ func (p *parser) expect(texts ...string) {
 // first word is next. It returns "" if there is none.
 func acceptOneOf[T ~string](p *parser, choices ...T) T {
 	for _, choice := range choices {
-		if first, rest, _ := strings.Cut(string(choice), " "); p.accept(first, strings.Fields(rest)...) {
+		if first, rest, _ := strings.Cut(string(choice), " "); p.accept(first) {
+			p.expect(strings.Fields(rest)...)
 			return choice
 		}
 	}
@@ -163,7 +164,8 @@ func (p *parser) enter() {
 func (p *parser) leave() { p.nesting-- }
 
 func (p *parser) checkDepth(n Node) {
-	if p.failure != nil {
+	// A level takes a token, or stands for one that is implied.
+	if p.failure != nil || len(p.tokens) < MaxDepth/10 {
 		return
 	}
 	if deep := tooDeep(n, MaxDepth); deep != nil {
