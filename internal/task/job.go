@@ -53,6 +53,13 @@ type Follower interface {
 	FollowUp(ctx context.Context, tx *Tx) error
 }
 
+// Finisher is a Worker that holds work back, and ends it when its task is stopped.
+type Finisher interface {
+	// Finish is like Poll. It follows the last commit of an attempt that did not fail, and
+	// has MaxFinish. Steps that were queued before the stop may not have run.
+	Finish(ctx context.Context, q *Queue) error
+}
+
 // Step is a unit of work, run on the loop's goroutine in the order queued. If it
 // fails, the open Tx is dropped.
 type Step func(ctx context.Context, tx *Tx) error

@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -79,8 +80,21 @@ func (l *loop) work(ctx context.Context) (err error) {
 	defer l.worker.Close()
 	_, l.follow = l.worker.(Follower)
 
+	err = l.serve(ctx, func(ctx context.Context, q *Queue) error { return l.read(ctx, l.worker, q) })
+	if f, ok := l.worker.(Finisher); ok && ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), MaxFinish)
+		defer cancel()
+		if err := l.serve(ctx, f.Finish); err != nil {
+			l.Logger.Warn(err.Error() + " (will go on at the next start)")
+		}
+	}
+	return err
+}
+
+// serve applies and commits the steps that read queues, until it returns or ctx ends.
+func (l *loop) serve(ctx context.Context, read func(context.Context, *Queue) error) (err error) {
 	q := newQueue(l.Task)
-	stopReader := q.start(ctx, func(ctx context.Context, q *Queue) error { return l.read(ctx, l.worker, q) })
+	stopReader := q.start(ctx, read)
 	defer func() {
 		if readErr := stopReader(); err == nil {
 			err = readErr

@@ -20,6 +20,8 @@ const (
 	MaxAttempts = 5
 	// MaxPause is the longest Queue.Pause that CatchUp sits through.
 	MaxPause = 5 * time.Minute
+	// MaxFinish is how long a Finisher may delay a stop.
+	MaxFinish = 10 * time.Second
 
 	firstRetry   = 200 * time.Millisecond
 	slowestRetry = time.Minute
