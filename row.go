@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/column"
-	"github.com/headwater-stream/headwater/internal/format/json"
+	"github.com/headwater-stream/headwater/internal/format/output"
 )
 
 // Column describes a column of an answer.
@@ -69,12 +69,10 @@ func (r Row) Get(name string) any {
 // IsNull reports whether column i is NULL.
 func (r Row) IsNull(i int) bool { return r.rows.Children[i].IsNull(r.index) }
 
-var forPeople = json.Encoder{TimesAsText: true}
-
 // AppendJSON appends the row as a JSON object with every column, in order. Times
 // are ISO 8601 text in UTC, without a zone. A deleted row ends in "$deleted":true.
 func (r Row) AppendJSON(dst []byte) []byte {
-	if dst = forPeople.Append(dst, r.rows, r.index); r.deleted {
+	if dst = output.AppendJSON(dst, r.rows, r.index); r.deleted {
 		return append(dst[:len(dst)-1], `,"$deleted":true}`...)
 	}
 	return dst
@@ -83,22 +81,7 @@ func (r Row) AppendJSON(dst []byte) []byte {
 // AppendText appends column i as it stands in JSON, but a string without its
 // quotes and escapes, and NULL as nothing.
 func (r Row) AppendText(dst []byte, i int) []byte {
-	return appendText(dst, r.rows.Children[i], r.index)
-}
-
-func appendText(dst []byte, v *column.Vector, i int) []byte {
-	switch {
-	case v.IsNull(i):
-		return dst
-	case v.Type.Kind == column.KindString:
-		return append(dst, v.Bytes(i)...)
-	}
-	start := len(dst)
-	if dst = forPeople.Append(dst, v, i); dst[start] == '"' {
-		// No other type's text needs escaping.
-		return append(dst[:start], dst[start+1:len(dst)-1]...)
-	}
-	return dst
+	return output.AppendText(dst, r.rows.Children[i], r.index)
 }
 
 // String returns the row as JSON.
@@ -137,7 +120,7 @@ func goValue(v *column.Vector, i int) any {
 	case column.KindMap:
 		entries := map[string]any{}
 		for e, to := v.Span(i); e < to; e++ {
-			entries[string(appendText(nil, v.Children[0], e))] = goValue(v.Children[1], e)
+			entries[string(output.AppendText(nil, v.Children[0], e))] = goValue(v.Children[1], e)
 		}
 		return entries
 	}

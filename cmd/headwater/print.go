@@ -2,11 +2,10 @@ package main
 
 import (
 	"bytes"
-	"encoding/csv"
 	"io"
-	"strings"
 
 	"github.com/headwater-stream/headwater"
+	"github.com/headwater-stream/headwater/internal/format/output"
 )
 
 const (
@@ -88,48 +87,28 @@ type jsonLayout struct{ out *bytes.Buffer }
 func (l jsonLayout) row(r row) { l.out.Write(append(r.AppendJSON(l.out.AvailableBuffer()), '\n')) }
 func (jsonLayout) end()        {}
 
-// csvLayout writes to memory, and so never fails.
 type csvLayout struct {
-	raw     *bytes.Buffer
-	out     *csv.Writer
+	out     *bytes.Buffer
 	columns []headwater.Column
-	cells   []string
 	text    []byte
 }
 
 func newCSVLayout(out *bytes.Buffer, columns []headwater.Column) *csvLayout {
-	l := &csvLayout{raw: out, out: csv.NewWriter(out), columns: columns, cells: make([]string, len(columns))}
-	for i, c := range columns {
-		l.cells[i] = inert(c.Name)
+	var line []byte
+	for _, c := range columns {
+		line = output.AppendCell(line, []byte(c.Name), true)
 	}
-	l.write()
-	return l
+	out.Write(output.EndCells(line, 0))
+	return &csvLayout{out: out, columns: columns}
 }
 
 func (l *csvLayout) row(r row) {
+	line := l.out.AvailableBuffer()
 	for i, c := range l.columns {
 		l.text = r.AppendText(l.text[:0], i)
-		if l.cells[i] = string(l.text); c.Type == "STRING" || c.Type == "BYTES" {
-			l.cells[i] = inert(l.cells[i])
-		}
+		line = output.AppendCell(line, l.text, c.Type == "STRING" || c.Type == "BYTES")
 	}
-	l.write()
-}
-
-func (l *csvLayout) write() {
-	if len(l.cells) == 1 && l.cells[0] == "" {
-		l.raw.WriteString(`""`) // Readers pass over an empty line.
-	}
-	_ = l.out.Write(l.cells)
-	l.out.Flush()
+	l.out.Write(output.EndCells(line, 0))
 }
 
 func (*csvLayout) end() {}
-
-// inert puts an apostrophe before text that a spreadsheet would run as a formula.
-func inert(text string) string {
-	if text != "" && strings.IndexByte("=+-@\t\r", text[0]) >= 0 {
-		return "'" + text
-	}
-	return text
-}
