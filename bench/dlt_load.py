@@ -1,8 +1,9 @@
 """dlt's entry in the job load: dlt_load.py rows|arrow FIRST_PAGE POSTGRES_URI.
 
-Both ways keep only the columns in use, drop repeated ids in memory, which spares dlt a
-merge, and load CSV with COPY. "rows" is dlt's own REST client and normalizer, on every
-core. "arrow" goes around both, with a plain session, orjson and Arrow tables.
+Both ways make the table that Headwater does. They keep only the columns in use, drop
+repeated ids in memory, which spares dlt a merge, and load CSV with COPY. "rows" is dlt's own
+REST client and normalizer, on every core. "arrow" goes around both, with a plain session,
+orjson and Arrow tables.
 """
 
 import os
@@ -18,7 +19,7 @@ os.environ.update(
 
 import dlt
 
-COLUMNS = {"id": "text", "type": "text", "repo_name": "text", "created_at": "timestamp"}
+COLUMNS = {"id": "text", "type": "text", "repo": "json", "created_at": "timestamp"}
 
 
 def unseen(pages):
@@ -34,7 +35,7 @@ def rows(url):
     from dlt.sources.helpers.rest_client.paginators import HeaderLinkPaginator
 
     for page in unseen(RESTClient(url, paginator=HeaderLinkPaginator(), data_selector="$").paginate(url)):
-        yield [{"id": e["id"], "type": e["type"], "repo_name": e["repo"]["name"], "created_at": e["created_at"]} for e in page]
+        yield [{"id": e["id"], "type": e["type"], "repo": {"name": e["repo"]["name"]}, "created_at": e["created_at"]} for e in page]
 
 
 def arrow(url):
@@ -51,12 +52,12 @@ def arrow(url):
             yield orjson.loads(response.content)
             url = response.links.get("next", {}).get("url")
 
-    def table(ids, types, names, times):
-        return pyarrow.table([ids, types, names, pyarrow.array(times).cast(pyarrow.timestamp("us", "UTC"))], list(COLUMNS))
+    def table(ids, types, repos, times):
+        return pyarrow.table([ids, types, repos, pyarrow.array(times).cast(pyarrow.timestamp("us", "UTC"))], list(COLUMNS))
 
     held = []
     for page in unseen(pages(url)):
-        held += [(e["id"], e["type"], e["repo"]["name"], e["created_at"]) for e in page]
+        held += [(e["id"], e["type"], orjson.dumps({"name": e["repo"]["name"]}).decode(), e["created_at"]) for e in page]
         if len(held) >= 50000:
             yield table(*zip(*held))
             held = []

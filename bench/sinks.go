@@ -117,8 +117,7 @@ func load(ctx context.Context, b *bench, in input) error {
 	}, "TABLE bench.events", check)}
 	for _, way := range []string{"rows", "arrow"} {
 		run := command{args: []string{filepath.Join(peer, "env", "bin", "python"), script, way, a.pageURL(1), string(p)}, env: []string{"RUNTIME__DLTHUB_TELEMETRY=false"}}
-		entrants = append(entrants, p.entrant("dlt "+dltVersion+", "+way, run.measure,
-			"SELECT id, type, json_build_object('name', repo_name) AS repo, created_at FROM bench.events", check))
+		entrants = append(entrants, p.entrant("dlt "+dltVersion+", "+way, run.measure, "TABLE bench.events", check))
 	}
 	return b.compare(ctx, in, b.runs, entrants...)
 }
