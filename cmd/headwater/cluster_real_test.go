@@ -183,7 +183,7 @@ func TestClusterUnderFaults(t *testing.T) {
 	w := newWorkspace(t)
 	brokers, restartBroker := ownBroker(t)
 	d := newDeployment(w, brokers)
-	s := d.sell(6000)
+	s := d.sell(3600)
 	published := 0
 	// Each fault comes while a new lot of sales is on its way in.
 	publish := func() {

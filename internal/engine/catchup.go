@@ -30,7 +30,7 @@ func (r *running) reach(ctx context.Context, g goal) error {
 
 // catchUpTask waits for an owner's task, wherever it runs, and names it in an error.
 func (e *Engine) catchUpTask(ctx context.Context, o store.Owner, h *hold, poll bool) error {
-	units := e.unitsOf(e.Catalog(), o.Task)
+	units := e.roster.Load().byTask[o.Task]
 	if err := e.catchUpUnits(ctx, units, goal{hold: h, poll: poll}); err != nil {
 		return fmt.Errorf("%s: %w", units[0].name, err)
 	}

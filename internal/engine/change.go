@@ -57,28 +57,19 @@ func (s *session) change(ctx context.Context, fill func(*change) error) error {
 		defer s.changing.Unlock()
 		defer s.reconcile()
 		var c *change
-		return store.Contend(ctx, func() error {
-			if s.cluster != nil || c != nil {
-				if err := s.load(ctx); err != nil {
-					return err
-				}
-			}
-			if c != nil && c.stored {
-				c.resume()
-				return c.commit(context.WithoutCancel(ctx))
-			}
-			c = s.draft()
-			c.samples = samples
-			if err := fill(c); err != nil {
-				// The draft may have met topics that another engine was changing.
-				if stale, _ := s.stale(ctx); stale {
-					return errOvertaken
-				}
-				return err
-			}
-			defer func() { events = c.events }()
-			return c.commit(context.WithoutCancel(ctx))
-		})
+		attempt := func() (err error) {
+			c, err = s.attempt(ctx, c, samples, fill)
+			return err
+		}
+		err := store.Contend(ctx, attempt)
+		// A script is safe to apply twice, so a worker need not stop at an uncertain commit.
+		for try := 1; err != nil && s.cluster != nil && c != nil && c.wanted != nil && try < maxScriptTries; try++ {
+			err = store.Contend(ctx, attempt)
+		}
+		if c != nil {
+			events = c.events
+		}
+		return err
 	})
 	for _, event := range events {
 		if err == nil {
@@ -86,6 +77,32 @@ func (s *session) change(ctx context.Context, fill func(*change) error) error {
 		}
 	}
 	return err
+}
+
+const maxScriptTries = 3
+
+// attempt is one try at a change, after the try that gave last. It returns the draft that
+// it committed, or failed to, or nil if it got no draft.
+func (s *session) attempt(ctx context.Context, last *change, samples map[*syntax.Create]sampled, fill func(*change) error) (*change, error) {
+	if s.cluster != nil || last != nil {
+		if err := s.load(ctx); err != nil {
+			return last, err
+		}
+	}
+	if last != nil && last.stored {
+		last.resume()
+		return last, last.commit(context.WithoutCancel(ctx))
+	}
+	c := s.draft()
+	c.samples = samples
+	if err := fill(c); err != nil {
+		// The draft may have met topics that another engine was changing.
+		if stale, _ := s.stale(ctx); stale {
+			err = errOvertaken
+		}
+		return nil, err
+	}
+	return c, c.commit(context.WithoutCancel(ctx))
 }
 
 func (s *session) draft() *change {
@@ -180,7 +197,7 @@ func (c *change) dropState(o store.Owner) {
 	c.cat.Chores = append(c.cat.Chores, catalog.Chore{DropState: o.Task})
 }
 
-// resume keeps, of a draft that was fenced once it had been stored, the rows that
+// resume keeps, of a draft that failed once it had been stored, the rows that
 // no other engine has inserted since.
 func (c *change) resume() {
 	c.cat = c.Catalog().Clone()
@@ -229,6 +246,8 @@ func (c *change) createNewTopics(ctx context.Context) error {
 		t := chore.CreateTopic
 		if t == nil || isSystemTopic(t.Name) || slices.Contains(left, catalog.Chore{DeleteTopic: t.Name}) {
 			left = append(left, chore)
+		} else if stale, _ := c.stale(ctx); stale {
+			return errOvertaken // The next draft may not need the topic.
 		} else if err := c.env.Store.CreateTopic(ctx, *t); errors.Is(err, store.ErrTopicExists) {
 			return fmt.Errorf("%w: %w", err, errOvertaken)
 		} else if err != nil {

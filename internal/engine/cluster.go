@@ -256,9 +256,9 @@ func rotatesToken(api *catalog.Source) bool { return property(api, "oauth2_refre
 
 // workerOf finds a unit in the present catalog, and its worker among some.
 func (e *Engine) workerOf(o store.Owner, workers []string) (worker string, runnable bool) {
-	c := e.Catalog()
-	units := e.unitsOf(c, o.Task)
-	return place(c, units, workers)[o], slices.ContainsFunc(units, func(u unit) bool { return u.owner == o && u.runnable() })
+	r := e.roster.Load()
+	units := r.byTask[o.Task]
+	return place(r.catalog, units, workers)[o], slices.ContainsFunc(units, func(u unit) bool { return u.owner == o && u.runnable() })
 }
 
 // claim is how a task gets its lease in a cluster. It waits while the unit seems to be

@@ -267,6 +267,37 @@ func TestSelectSeesWhatAnotherAcknowledged(t *testing.T) {
 	add()
 }
 
+func TestFollowersWithoutWorkersShareAQuery(t *testing.T) {
+	c := newCluster(t)
+	writer := c.node()
+	writer.expect(totals+"CREATE STREAM amounts AS SELECT id, amount FROM sales", "a,5 b,2")
+	const added = 40
+	var followers sync.WaitGroup
+	for _, n := range []node{c.node(), c.node()} {
+		followers.Go(func() {
+			got, err := n.try(fmt.Sprint("SET 'auto.offset.reset' = 'earliest'; SELECT amount FROM amounts WHERE amount = 9 EMIT CHANGES LIMIT ", added))
+			if err != nil || strings.Count(got, "9") != added {
+				t.Errorf("got %q, %v", got, err)
+			}
+		})
+	}
+	for i := range added {
+		if i == added/2 { // A worker comes and goes.
+			c.node().work()()
+		}
+		writer.expect(fmt.Sprintf("INSERT INTO sales VALUES (%d, 'c', 9)", i), "")
+	}
+	followers.Wait()
+	writer.expect("SELECT COUNT(*) FROM amounts", fmt.Sprint(3+added))
+}
+
+func TestResultsAreNotMixedWithAnothersRecords(t *testing.T) {
+	n := newCluster(t).node()
+	n.expect(`CREATE STREAM theirs (amount INT) WITH (kafka_topic = 'AMOUNTS', partitions = 1, format = 'JSON');
+		INSERT INTO theirs VALUES (99); DROP STREAM theirs;`+totals, "a,5 b,2")
+	n.expect("CREATE STREAM amounts AS SELECT id, amount FROM sales; SELECT SUM(amount) FROM amounts", "7")
+}
+
 func TestAChangeRestartsOnlyWhatItChanges(t *testing.T) {
 	c := newCluster(t)
 	worker, other := c.node(), c.node()
@@ -381,12 +412,12 @@ func TestOnceBesideWorkersPollsAndHearsOfFailures(t *testing.T) {
 		}
 	}
 	newest.Store(-1)
-	if _, err := n.once(script); err == nil || strings.Count(err.Error(), "401") != 6 {
+	if _, err := n.once(script); err == nil || strings.Count(err.Error(), "401 Unauthorized") != 6 {
 		t.Fatalf("got %v", err)
 	}
 	c.eventually("status shows the failure", func() bool {
 		s := n.status("S0")
-		return s.State == task.Failed && strings.Contains(s.LastError, "401")
+		return s.State == task.Failed && strings.Contains(s.LastError, "401 Unauthorized")
 	})
 }
 

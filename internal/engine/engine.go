@@ -60,7 +60,7 @@ type Engine struct {
 	versions   versions.Keeper
 	tails      exec.Tails
 	keyQueries keyQueries
-	catalog    atomic.Pointer[catalog.Catalog]
+	roster     atomic.Pointer[roster]
 	spread     bool
 	partitions int
 	cluster    *cluster // Nil unless Shared.
@@ -86,6 +86,7 @@ func Open(ctx context.Context, s store.Store, o Options) (*Engine, error) {
 		logger: o.Logger, secrets: secretsFile(o.SecretsFile), functions: functions, sources: source.NewShared(o.Connectors...),
 		spread: o.Spread, partitions: max(o.Partitions, 1), tasks: newTaskSet(), lookups: lookupTables{standIn: o.StandIn, byName: map[string]*lookupTable{}},
 	}
+	e.roster.Store(&roster{})
 	e.sources.KeepTokensIn(s)
 	if _, err := ensureTopic(ctx, s, store.Topic{Name: task.RejectsTopic, Partitions: 1}); err != nil {
 		return nil, err
@@ -131,7 +132,7 @@ func (e *Engine) Close() {
 }
 
 // Catalog returns the present definitions. The caller must not change them.
-func (e *Engine) Catalog() *catalog.Catalog { return e.catalog.Load() }
+func (e *Engine) Catalog() *catalog.Catalog { return e.roster.Load().catalog }
 
 // Formats returns the formats, with their schema registry.
 func (e *Engine) Formats() *codecs.Set { return e.env.Formats }

@@ -102,7 +102,8 @@ func (c *change) newQuery(query *syntax.Query, planned *plan.Persistent, output 
 }
 
 // chooseTopic settles the topic of results whose statement names none. Results
-// that a dropped query left behind are neither deleted nor mixed with new ones.
+// that a dropped query left behind are neither deleted nor mixed with new ones. Nor, in a
+// cluster, are the records of a topic that this deployment does not know.
 func (c *change) chooseTopic(ctx context.Context, r, old *catalog.Relation) error {
 	base := r.Topic
 	for n := 2; ; n++ {
@@ -113,14 +114,19 @@ func (c *change) chooseTopic(ctx context.Context, r, old *catalog.Relation) erro
 		if err != nil {
 			return err
 		}
+		foreign := c.cluster != nil && !slices.ContainsFunc(c.cat.RelationList(), func(known *catalog.Relation) bool { return known.Topic == r.Topic })
 		// An empty topic may be left from a draft of this statement that was never stored.
-		if r.OwnsTopic = empty; !c.cat.Abandoned[r.Topic] || empty {
+		if r.OwnsTopic = empty; empty || !c.cat.Abandoned[r.Topic] && !foreign {
 			break
 		}
 		r.Topic = fmt.Sprintf("%s_%d", base, n)
 	}
 	if r.Topic != base {
-		c.notef("the topic %s keeps the results of a dropped query, so %s uses the topic %s", base, syntax.QuoteName(r.Name), r.Topic)
+		holds := "keeps the results of a dropped query"
+		if !c.cat.Abandoned[base] {
+			holds = "has records from elsewhere"
+		}
+		c.notef("the topic %s %s, so %s uses the topic %s", base, holds, syntax.QuoteName(r.Name), r.Topic)
 	}
 	delete(c.cat.Abandoned, r.Topic)
 	return nil

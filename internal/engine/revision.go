@@ -123,7 +123,7 @@ func (e *Engine) readCatalog(ctx context.Context) (*catalog.Catalog, error) {
 // adopt makes a stored catalog the engine's. A task that outlives it is defined there.
 func (e *Engine) adopt(c *catalog.Catalog) {
 	e.tasks.stop(e.outdatedBy(c))
-	e.catalog.Store(c)
+	e.roster.Store(e.newRoster(c))
 	e.closeDroppedLookups(nil)
 	e.tasks.announce()
 }

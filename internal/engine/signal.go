@@ -230,9 +230,12 @@ func (e *Engine) report(ctx context.Context, self string) {
 	_ = e.signal(ctx, s)
 }
 
-// rollCall returns the reports of those other workers that give one in time.
-func (e *Engine) rollCall(ctx context.Context, workers []string) (map[string]report, error) {
+// rollCall returns the reports of those other workers that give one in time. It returns
+// nil if they cannot be asked, as by a user who may only read.
+func (e *Engine) rollCall(ctx context.Context, workers []string) map[string]report {
 	c, start := e.cluster, time.Now()
+	ctx, cancel := context.WithTimeout(ctx, reportPatience)
+	defer cancel()
 	for called := false; ; called = true {
 		news, reports, missing := e.tasks.news(), map[string]report{}, false
 		c.mu.Lock()
@@ -246,17 +249,11 @@ func (e *Engine) rollCall(ctx context.Context, workers []string) (map[string]rep
 			missing = missing || worker != c.members.Self && reports[worker].units == nil
 		}
 		c.mu.Unlock()
-		left := reportPatience - time.Since(start)
-		if !missing || left <= 0 {
-			return reports, nil
+		if missing && !called && e.signal(ctx, signal{Kind: signalRollCall}) != nil {
+			return nil
 		}
-		if !called {
-			if err := e.signal(ctx, signal{Kind: signalRollCall}); err != nil {
-				return nil, err
-			}
-		}
-		if err := pause(ctx, news, left); err != nil {
-			return nil, err
+		if !missing || pause(ctx, news, reportPatience) != nil {
+			return reports
 		}
 	}
 }

@@ -26,7 +26,7 @@ func (e *Engine) Status(ctx context.Context) ([]TaskStatus, error) {
 	var known crew
 	var err error
 	if known.workers, err = e.workers(ctx); len(known.workers) > 0 {
-		known.reports, err = e.rollCall(ctx, known.workers)
+		known.reports = e.rollCall(ctx, known.workers)
 	}
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ const maxLooks = 8
 
 func (e *Engine) statuses(ctx context.Context, known crew) ([]TaskStatus, error) {
 	c := e.Catalog()
-	tasks := runs(e.units(c), func(u unit) string { return u.owner.Task })
+	tasks := tasksOf(e.units(c))
 	all := make([]TaskStatus, len(tasks))
 	var looks errgroup.Group
 	looks.SetLimit(maxLooks)

@@ -46,8 +46,27 @@ type origin struct {
 	sink    *catalog.Sink
 }
 
-// units lists a catalog's units by creation, and then by partition.
+// roster is a stored catalog with its units, which are asked for at every wait.
+type roster struct {
+	catalog *catalog.Catalog
+	units   []unit
+	byTask  map[string][]unit
+}
+
+func (e *Engine) newRoster(c *catalog.Catalog) *roster {
+	r := &roster{c, e.units(c), map[string][]unit{}}
+	for _, units := range tasksOf(r.units) {
+		r.byTask[units[0].owner.Task] = units
+	}
+	return r
+}
+
+// units lists a catalog's units by creation, and then by partition. The caller must not
+// change the list.
 func (e *Engine) units(c *catalog.Catalog) (all []unit) {
+	if r := e.roster.Load(); r.catalog == c {
+		return r.units
+	}
 	for _, r := range c.Relations {
 		if r.Source != nil {
 			all = append(all, e.sourceUnit(c, r))
@@ -68,11 +87,6 @@ func (e *Engine) units(c *catalog.Catalog) (all []unit) {
 	return all
 }
 
-// unitsOf lists the units of one task.
-func (e *Engine) unitsOf(c *catalog.Catalog, name string) []unit {
-	return slices.DeleteFunc(e.units(c), func(u unit) bool { return u.owner.Task != name })
-}
-
 // runs splits units wherever the key changes.
 func runs[K comparable](units []unit, key func(unit) K) (all [][]unit) {
 	for len(units) > 0 {
@@ -84,6 +98,8 @@ func runs[K comparable](units []unit, key func(unit) K) (all [][]unit) {
 	}
 	return all
 }
+
+func tasksOf(units []unit) [][]unit { return runs(units, func(u unit) string { return u.owner.Task }) }
 
 func stages(units []unit) [][]unit { return runs(units, func(u unit) int { return u.stage }) }
 
