@@ -151,6 +151,9 @@ func (s *session) with(change func(*session)) *session {
 // follow returns the session after a statement that changes only that, and nil
 // for any other statement.
 func (s *session) follow(statement syntax.Statement) (*session, error) {
+	if isQuestion(statement) {
+		return nil, nil
+	}
 	next := *s
 	switch stmt := statement.(type) {
 	case *syntax.Define:

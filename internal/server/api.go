@@ -63,7 +63,7 @@ func (s *server) sql(c *call) error {
 	}
 	out, statements, endless := s.newStream(c, linesType), 0, false
 	exec := engine.ExecRequest{Script: engine.Script{Text: req.SQL}, Parameters: parameters, Settings: req.Settings, Variables: req.Variables}
-	err = s.execute(c.Context(), c, exec, func(e engine.Event) error {
+	err = s.execute(c, exec, func(e engine.Event) error {
 		switch {
 		case e.Statement != nil:
 			// The answers so far should not wait for a statement that takes long.

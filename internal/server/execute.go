@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"errors"
 
 	"github.com/headwater-stream/headwater/internal/column"
@@ -10,12 +9,13 @@ import (
 )
 
 // execute runs SQL in the caller's role, within the limits. Its error is a *problem.
-func (s *server) execute(ctx context.Context, c *call, req engine.ExecRequest, send func(engine.Event) error) error {
-	t, err := s.awaitTurn(ctx)
+func (s *server) execute(c *call, req engine.ExecRequest, send func(engine.Event) error) error {
+	t, err := s.awaitTurn(c.Context())
 	if err != nil {
 		return s.problemOf(c, err)
 	}
 	defer t.end()
+	c.cancel = t.cancel
 	req.Privilege, req.Env, req.Script.Dir, req.Detailed = c.role.privilege(), s.Env, s.WorkDir, true
 	var failure *engine.Failure
 	err = s.Dir.Exec(t.ctx, req, func(e engine.Event) error {

@@ -201,7 +201,7 @@ func (in *inserter) storeRows(rows *column.Vector, from, to int) error {
 			req.Parameters = append(req.Parameters, v.Slice(i, i+1))
 		}
 	}
-	err := in.execute(in.call.Context(), in.call, req, func(engine.Event) error { return nil })
+	err := in.execute(in.call, req, func(engine.Event) error { return nil })
 	if p, ok := errors.AsType[*problem](err); ok && p.Code == codeBadStatement {
 		if middle := (from + to) / 2; middle > from {
 			if err := in.storeRows(rows, from, middle); err != nil {

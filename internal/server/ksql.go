@@ -80,7 +80,7 @@ func (s *server) ksql(c *call) error {
 		}
 		return err
 	}
-	err = s.execute(c.Context(), c, req, func(e engine.Event) (err error) {
+	err = s.execute(c, req, func(e engine.Event) (err error) {
 		switch {
 		case e.Statement != nil:
 			err, last = settle(), &outcome{Statement: e.Statement}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -106,7 +107,11 @@ func (t *turn) end() {
 	<-t.place
 }
 
-// readBody returns a request's whole body, unpacked. It may be called once.
+// bodies has buffers that only small bodies have used.
+var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// readBody returns a request's whole body, unpacked, which is good until the handler
+// returns. It may be called once.
 func (s *server) readBody(c *call) ([]byte, error) {
 	if c.ContentLength > s.MaxBodyBytes {
 		return nil, s.bodyProblem(&http.MaxBytesError{})
@@ -123,7 +128,9 @@ func (s *server) readBody(c *call) ([]byte, error) {
 	default:
 		return nil, problemf(codeBadEncoding, "a body may be plain or gzip, and not %.40q", encoding)
 	}
-	body := bytes.NewBuffer(make([]byte, 0, min(max(most, 0), smallBodyBytes)+bytes.MinRead))
+	body := bodies.Get().(*bytes.Buffer)
+	body.Reset()
+	c.release = func() { bodies.Put(body) }
 	n, err := body.ReadFrom(io.LimitReader(r, smallBodyBytes))
 	if err == nil && n == smallBodyBytes {
 		if most < 0 {

@@ -51,22 +51,21 @@ func (s *server) answer(c *call, f framing) error {
 		return err
 	}
 	req.Latest = true
-	ctx, closeQuery := context.WithCancelCause(c.Context())
-	defer closeQuery(nil)
+	ctx := c.Context()
 	r := &result{frames: s.newFrames(c, f)}
 	defer func() {
 		if r.endless {
 			s.pushes.Delete(r.id)
 		}
 	}()
-	err = s.execute(ctx, c, req, func(e engine.Event) error {
+	err = s.execute(c, req, func(e engine.Event) error {
 		switch {
 		case e.Statement != nil:
 			r.from = e.Statement.Name
 		case e.Begin != nil && e.Endless:
 			// Whoever knows the id may close the query, so it cannot be guessed.
 			r.id, r.endless, r.eager = "transient_"+rand.Text(), true, f == framingV1
-			s.pushes.Store(r.id, closeQuery)
+			s.pushes.Store(r.id, c.cancel)
 			return r.begin(ctx, e.Begin)
 		case e.Begin != nil:
 			r.id = "query_" + strconv.FormatInt(s.pulls.Add(1), 10)

@@ -1,6 +1,9 @@
 package server
 
-import "net/http"
+import (
+	"context"
+	"net/http"
+)
 
 // route is an endpoint. A handler that returns an error must not have begun its reply.
 type route struct {
@@ -48,6 +51,8 @@ type call struct {
 	*http.Request
 	w    http.ResponseWriter
 	role Role
+	// cancel ends the statement that execute is running.
+	cancel context.CancelCauseFunc
 	// release gives back the memory that readBody took.
 	release func()
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync"
 )
 
 // Parse reads every statement of a script. Its error is an *Error.
@@ -66,13 +67,24 @@ type Parser struct {
 	defined map[string]*Define // By upper-cased name. Nil after UNDEFINE.
 	tokens  []token            // Of the current statement. The last is a tokenEnd or a tokenInvalid.
 	err     error
+	room    *room // Nil once the text is read.
 }
+
+// room is what a short statement needs while it is parsed. It is reused, since a
+// server parses one for each request.
+type room struct {
+	tokens [32]token
+	tried  [32]string
+}
+
+var rooms = sync.Pool{New: func() any { return new(room) }}
 
 // NewParser returns a parser of text. lookup, which may be nil, gives the
 // variables that were defined before the text, by upper-cased name. It must not
 // read the environment, since these values become part of what is stored.
 func NewParser(text string, lookup func(name string) (value string, ok bool)) *Parser {
-	s := &Parser{lexer: newLexer(text), lookup: lookup, defined: map[string]*Define{}, tokens: make([]token, 0, 16)}
+	s := &Parser{lexer: newLexer(text), lookup: lookup, defined: map[string]*Define{}, room: rooms.Get().(*room)}
+	s.tokens = s.room.tokens[:0]
 	if len(text) > MaxTextBytes {
 		s.err = Errorf(s.lexer.pos, "the SQL is longer than %d MiB", MaxTextBytes>>20).
 			Hintf("Split the script, or load rows from a file.")
@@ -85,7 +97,8 @@ func NewParser(text string, lookup func(name string) (value string, ok bool)) *P
 func (s *Parser) Next() (Statement, error) {
 	for s.readTokens(); s.err == nil && s.tokens[0].kind == tokenEnd; s.readTokens() {
 		if s.tokens[0].text == "" {
-			s.err = io.EOF
+			rooms.Put(s.room)
+			s.err, s.room, s.tokens = io.EOF, nil, nil
 		}
 	}
 	if s.err != nil {
@@ -188,7 +201,7 @@ func (s *Parser) substitute(variable token) []token {
 func apply[T any](s *Parser, rule func(*parser) T) (T, error) {
 	var result T
 	run := func(tokens []token) *failure {
-		p := &parser{tokens: tokens, tried: make([]string, 0, 32)}
+		p := &parser{tokens: tokens, tried: s.room.tried[:0]}
 		if result = rule(p); p.peek().kind != tokenEnd {
 			p.expected("the end of the statement", "Remove it, or add what is missing before it.")
 		}
