@@ -9,6 +9,7 @@ import (
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
+	"github.com/headwater-stream/headwater/internal/sql/exec"
 	"github.com/headwater-stream/headwater/internal/sql/record"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
@@ -82,31 +83,11 @@ func (e *Engine) readTopic(ctx context.Context, topic string, r *catalog.Relatio
 	if err := send(Records{Place: slices.Clone(place)}); err != nil {
 		return err
 	}
-	reader, err := task.NewReader(ctx, e.env.Store, &task.Hub{}, []task.Input{input}, task.Place{place}, func(batches []task.Batch) (task.Step, error) {
-		return func(context.Context, *task.Tx) error {
-			b := batches[0]
-			if b.Len() == 0 {
-				return nil
-			}
-			for i, offset := range b.Offsets {
-				place[b.Partitions[i]] = offset + 1
-			}
-			return send(Records{b.Rows.Children[0], b.Rows.Children[1], b.Times, b.Partitions, b.Offsets, slices.Clone(place), nil})
-		}, nil
-	})
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	return task.Drain(ctx, func(ctx context.Context, q *task.Queue) error {
-		for {
-			if err := reader.Poll(ctx, q); err != nil || !req.Follow {
-				return err
-			}
-			if err := reader.Wait(ctx); err != nil {
-				return err
-			}
+	return exec.ReadBatches(ctx, e.env.Store, input, place, req.Follow, func(b task.Batch) error {
+		for i, offset := range b.Offsets {
+			place[b.Partitions[i]] = offset + 1
 		}
+		return send(Records{b.Rows.Children[0], b.Rows.Children[1], b.Times, b.Partitions, b.Offsets, slices.Clone(place), nil})
 	})
 }
 

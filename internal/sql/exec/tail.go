@@ -135,8 +135,8 @@ func (t *tail) failed() bool {
 	return t.err != nil
 }
 
-// readBatches hands on a topic's records from a place, up to its present end or, with follow, for ever.
-func readBatches(ctx context.Context, s store.Store, input task.Input, from []store.Offset, follow bool, use func(task.Batch) error) error {
+// ReadBatches hands on a topic's records from a place, up to its present end or, with follow, for ever.
+func ReadBatches(ctx context.Context, s store.Store, input task.Input, from []store.Offset, follow bool, use func(task.Batch) error) error {
 	reader, err := task.NewReader(ctx, s, &task.Hub{}, []task.Input{input}, task.Place{from}, func(batches []task.Batch) (task.Step, error) {
 		return func(context.Context, *task.Tx) error {
 			if batches[0].Len() == 0 {
@@ -162,7 +162,7 @@ func readBatches(ctx context.Context, s store.Store, input task.Input, from []st
 }
 
 func (t *tail) read(ctx context.Context, s store.Store, input task.Input, from []store.Offset) {
-	err := readBatches(ctx, s, input, from, true, func(b task.Batch) error {
+	err := ReadBatches(ctx, s, input, from, true, func(b task.Batch) error {
 		added := tailBatch{b, b.Rows.Size() + 20*b.Len(), time.Now()}
 		t.change(func() { t.batches, t.bytes = append(t.batches, added), t.bytes+added.bytes })
 		for !t.trim() && ctx.Err() == nil {
@@ -258,7 +258,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 	if len(bounds) != len(f.place) {
 		return fmt.Errorf("%w: %s was deleted", store.ErrNoTopic, f.scan.input.Topic)
 	}
-	err = readBatches(ctx, f.Store, f.scan.input, f.place, false, func(b task.Batch) error { return f.sendAll([]task.Batch{b}) })
+	err = ReadBatches(ctx, f.Store, f.scan.input, f.place, false, func(b task.Batch) error { return f.sendAll([]task.Batch{b}) })
 	// Offsets may have gaps, so the last record need not be just before the end.
 	for p, span := range bounds {
 		f.place[p] = max(f.place[p], span.End)
