@@ -59,8 +59,8 @@ type ExecRequest struct {
 	Settings, Variables map[string]string
 	// Latest makes that the default of auto.offset.reset.
 	Latest bool
-	// Detailed asks for the events Statement and Failure.
-	Detailed bool
+	// Detailed asks for the events Statement and Failure, and Catalogs for Catalog.
+	Detailed, Catalogs bool
 }
 
 // RunRequest is the argument of Run.
@@ -86,6 +86,8 @@ type Event struct {
 	// Statement announces the one that runs next, and Failure explains the error that Exec then returns.
 	Statement *Statement
 	Failure   *Failure
+	// Catalog is as the statement that has just ended left it. None follows an INSERT … VALUES.
+	Catalog *catalog.Catalog
 	// Applied says that Run has changed the catalog, and CaughtUp that every task
 	// has caught up since.
 	Applied, CaughtUp bool

@@ -50,6 +50,11 @@ func (e *Engine) Exec(ctx context.Context, req ExecRequest, send func(Event) err
 		if err := st.session.execute(ctx, st.Statement); err != nil {
 			return st.session.fail(st.Statement, FaultInternal, st.session.locate(err))
 		}
+		if _, inserts := st.Statement.(*syntax.InsertValues); req.Catalogs && !inserts {
+			if err := send(Event{Catalog: e.Catalog()}); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

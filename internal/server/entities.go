@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,25 +16,15 @@ import (
 // entity is a statement's result, in the shape that ksqlDB gives it.
 type entity = object
 
-// entityOf returns nil for a statement that has no result, such as INSERT … VALUES.
-func (s *server) entityOf(ctx context.Context, o *outcome) (e entity, err error) {
-	switch {
-	case o.rows != nil:
-		var cat *catalog.Catalog
-		if cat, err = s.Dir.Definitions(ctx); err == nil {
-			e = answerEntity(cat, o)
-		}
-	case o.Action == "" || o.Action == "INSERT":
-		return nil, nil
-	default:
-		e, err = s.commandEntity(ctx, o)
-	}
-	if err != nil {
-		return nil, err
+func (s *server) entityOf(cat *catalog.Catalog, o *outcome) (e entity) {
+	if o.rows != nil {
+		e = answerEntity(cat, o)
+	} else {
+		e = s.commandEntity(cat, o)
 	}
 	e["statementText"] = o.Text
 	e["warnings"] = each(o.warnings, func(w string) object { return object{"message": w} })
-	return e, nil
+	return e
 }
 
 func each[T, U any](items []T, convert func(T) U) []U {

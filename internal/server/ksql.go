@@ -2,7 +2,6 @@ package server
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/engine"
 	"github.com/headwater-stream/headwater/internal/format/json"
+	"github.com/headwater-stream/headwater/internal/sql/catalog"
 )
 
 // ksqlRequest is the body of /ksql, /query and /query-stream. It needs no
@@ -70,20 +70,13 @@ func (s *server) ksql(c *call) error {
 	}
 	entities := []entity{}
 	var last *outcome
-	settle := func() error {
-		if last == nil {
-			return nil
-		}
-		e, err := s.entityOf(c.Context(), last)
-		if e != nil {
-			entities = append(entities, e)
-		}
-		return err
-	}
-	err = s.execute(c, req, func(e engine.Event) (err error) {
+	req.Catalogs = true
+	err = s.execute(c, req, func(e engine.Event) error {
 		switch {
 		case e.Statement != nil:
-			err, last = settle(), &outcome{Statement: e.Statement}
+			last = &outcome{Statement: e.Statement}
+		case e.Catalog != nil && last.Action != "":
+			entities = append(entities, s.entityOf(e.Catalog, last))
 		case e.Begin != nil:
 			last.rows = column.New(e.Begin, 0)
 		case e.Rows != nil:
@@ -93,11 +86,8 @@ func (s *server) ksql(c *call) error {
 		case e.Warning != "":
 			last.warnings = append(last.warnings, e.Warning)
 		}
-		return err
+		return nil
 	})
-	if err == nil {
-		err = settle()
-	}
 	if err == nil {
 		return s.reply(c, entities)
 	}
@@ -109,11 +99,7 @@ func (s *server) ksql(c *call) error {
 }
 
 // commandEntity describes a statement that changed the catalog.
-func (s *server) commandEntity(ctx context.Context, o *outcome) (entity, error) {
-	cat, err := s.Dir.Definitions(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (s *server) commandEntity(cat *catalog.Catalog, o *outcome) entity {
 	status := commandStatus{Status: "SUCCESS", Message: cmp.Or(strings.Join(o.notices, "; "), "nothing had to change")}
 	kind, action := strings.ToLower(o.Object), strings.ToLower(o.Action)
 	switch o.Action {
@@ -136,7 +122,7 @@ func (s *server) commandEntity(ctx context.Context, o *outcome) (entity, error) 
 	if status.QueryID != "" {
 		shown["queryId"] = status.QueryID
 	}
-	return entity{"@type": "currentStatus", "commandId": id, "commandStatus": shown, "commandSequenceNumber": s.commands.add(id, status)}, nil
+	return entity{"@type": "currentStatus", "commandId": id, "commandStatus": shown, "commandSequenceNumber": s.commands.add(id, status)}
 }
 
 // maxCommands is how many statements /status remembers.
