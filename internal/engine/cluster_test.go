@@ -155,7 +155,7 @@ func (n node) expect(text, want string) {
 
 func (n node) once(text string, rebuild ...string) (string, error) {
 	var rows []string
-	err := n.Engine.Run(n.Context(), engine.RunRequest{Scripts: []engine.Script{{Text: text}}, Once: true, Rebuild: rebuild}, collect(&rows))
+	err := n.Run(n.Context(), engine.RunRequest{Scripts: []engine.Script{{Text: text}}, Once: true, Rebuild: rebuild}, collect(&rows))
 	return strings.Join(rows, " "), err
 }
 
@@ -166,7 +166,7 @@ func (n node) work() (stop func()) {
 	ctx, cancel := context.WithCancel(n.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := n.Engine.Run(ctx, engine.RunRequest{}, func(engine.Event) error { return nil }); ctx.Err() == nil {
+		if err := n.Run(ctx, engine.RunRequest{}, func(engine.Event) error { return nil }); ctx.Err() == nil {
 			n.Error(err)
 		}
 	})

@@ -148,6 +148,20 @@ func TestSingleUseRefreshToken(t *testing.T) {
 	r.want(events(1, 9))
 }
 
+func TestRefreshTokenFollowsASourceBetweenWorkers(t *testing.T) {
+	a := newAuthority(t)
+	r := a.rig(t, "oauth2_refresh_token", "refresh-configured")
+	r.once()
+	first := r.shared
+	r.restart()
+	r.once()
+	r.shared.Close()
+	r.shared = first
+	a.change(func() { clear(a.access) })
+	r.once()
+	a.expect(t, 3, 1)
+}
+
 func TestRefreshTokenIsCommittedBeforeUse(t *testing.T) {
 	a := newAuthority(t)
 	r := a.rig(t, "oauth2_refresh_token", "refresh-configured")
