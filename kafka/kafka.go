@@ -40,15 +40,18 @@ type SASL = kafkastore.SASL
 // On has headwater.Open connect to Kafka. Its directory is then only a local cache,
 // which several processes may share.
 func On(c Config) headwater.Option {
-	service := cmp.Or(c.ServiceID, DefaultServiceID)
 	open := func(ctx context.Context, dir string, logger *slog.Logger) (store.Store, error) {
-		s, err := kafkastore.Open(ctx, kafkastore.Options{
-			Brokers: c.Brokers, ServiceID: service, Dir: dir, TLS: c.TLS, SASL: c.SASL, ReplicationFactor: c.ReplicationFactor, Logger: logger,
-		})
+		s, err := kafkastore.Open(ctx, c.storeOptions(dir, logger))
 		if err != nil {
 			return nil, err
 		}
-		return scoped{s, scope(service)}, nil
+		return s, nil
 	}
 	return headwater.WithCluster(headwater.Cluster{Open: open, Partitions: c.Partitions})
+}
+
+func (c Config) storeOptions(dir string, logger *slog.Logger) kafkastore.Options {
+	return kafkastore.Options{
+		Brokers: c.Brokers, ServiceID: cmp.Or(c.ServiceID, DefaultServiceID), Dir: dir, TLS: c.TLS, SASL: c.SASL, ReplicationFactor: c.ReplicationFactor, Logger: logger,
+	}
 }

@@ -86,6 +86,10 @@ type Store interface {
 	// Wait returns once one of the partitions ends after the offset given for
 	// it. It fails if such a topic is deleted or the store closes.
 	Wait(ctx context.Context, after map[Partition]Offset) error
+	// Trim says that nobody will read the records before the offsets, which lie within
+	// Bounds, of partitions that are not compacted. The store may drop some or all of
+	// them, and then Bounds start later. It keeps their ids. A failure is only logged.
+	Trim(ctx context.Context, before map[Partition]Offset)
 	// Known reports which ids the topic holds durably. It only advises: commits
 	// check ids themselves.
 	Known(ctx context.Context, topic string, ids []ID) ([]bool, error)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
@@ -41,6 +42,8 @@ type receiver struct {
 	space   *space
 	flow    *task.Flow
 	applied []int64 // Nil if saved.
+	trimmed time.Time
+	trims   sync.WaitGroup
 }
 
 type arrival struct {
@@ -374,13 +377,31 @@ func (c *receiver) Wait(ctx context.Context) error {
 }
 
 // Flush implements task.Worker.
-func (c *receiver) Flush(context.Context, *task.Tx) error {
+func (c *receiver) Flush(ctx context.Context, tx *task.Tx) error {
 	if c.applied != nil {
 		c.space.setNumbers(c.applied)
+		c.trimAfter(ctx, tx)
 		c.applied = nil
 	}
 	return nil
 }
 
+// trimInterval is the least time between two trims of a receiver's lanes.
+const trimInterval = time.Minute
+
+// trimAfter gives up what the commit leaves behind in the lanes, which no other part reads.
+func (c *receiver) trimAfter(ctx context.Context, tx *task.Tx) {
+	before := map[store.Partition]store.Offset{}
+	for i, l := range c.lanes {
+		if record := c.applied[3*i]; record > 0 {
+			before[l.at] = store.Offset(record)
+		}
+	}
+	if len(before) > 0 && time.Since(c.trimmed) >= trimInterval {
+		c.trimmed = time.Now()
+		tx.After(func() { c.trims.Go(func() { c.store.Trim(context.WithoutCancel(ctx), before) }) })
+	}
+}
+
 // Close implements task.Worker.
-func (*receiver) Close() {}
+func (c *receiver) Close() { c.trims.Wait() }

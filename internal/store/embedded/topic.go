@@ -304,3 +304,6 @@ func (s *Store) Incarnation(ctx context.Context, name string) (string, error) {
 	}
 	return fmt.Sprintf("%d-%016x", t.ID, xxh3.HashSeed(nil, t.Salt)), nil
 }
+
+// Trim implements store.Store. It drops nothing.
+func (*Store) Trim(context.Context, map[store.Partition]store.Offset) {}

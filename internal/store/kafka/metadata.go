@@ -155,6 +155,7 @@ func (c *cluster) topic(ctx context.Context, name string, age time.Duration) (t 
 }
 
 func (c *cluster) part(ctx context.Context, p store.Partition) (part, error) {
+	p.Topic = c.scoped(p.Topic)
 	t, err := c.topic(ctx, p.Topic, metadataAge)
 	if err == nil && p.Index >= len(t.leaders) {
 		t, err = c.topic(ctx, p.Topic, 0)
@@ -163,6 +164,19 @@ func (c *cluster) part(ctx context.Context, p store.Partition) (part, error) {
 		err = fmt.Errorf("partition %d of %w", p.Index, noTopic(p.Topic))
 	}
 	return part{t, int32(p.Index)}, err
+}
+
+// partsAt finds partitions that each come with an offset.
+func (c *cluster) partsAt(ctx context.Context, at map[store.Partition]store.Offset) (parts []part, offsets map[partKey]store.Offset, _ error) {
+	offsets = map[partKey]store.Offset{}
+	for partition, offset := range at {
+		p, err := c.part(ctx, partition)
+		if err != nil {
+			return nil, nil, err
+		}
+		parts, offsets[p.key()] = append(parts, p), offset
+	}
+	return parts, offsets, nil
 }
 
 // allTopics describes the topics that the user may see, but for Kafka's own.

@@ -126,7 +126,7 @@ func (s *Store) Bounds(ctx context.Context, name string) ([]store.Span, error) {
 		return nil, err
 	}
 	defer leave()
-	t, err := s.topic(ctx, name, 0)
+	t, err := s.topic(ctx, s.scoped(name), 0)
 	if err != nil {
 		return nil, err
 	}

@@ -65,7 +65,12 @@ func (s *Store) CreateTopic(ctx context.Context, t store.Topic) error {
 		// A reader that is far behind must still learn of deletions.
 		required["delete.retention.ms"] = millis(100 * 365 * 24 * time.Hour)
 	}
-	_, err = s.create(ctx, t.Name, t.Partitions, required, anyTime())
+	wanted := anyTime()
+	if strings.HasPrefix(t.Name, systemPrefix) {
+		// Trimming and compaction free only segments that are full.
+		wanted["segment.bytes"] = strconv.Itoa(16 << 20)
+	}
+	_, err = s.create(ctx, s.scoped(t.Name), t.Partitions, required, wanted)
 	return err
 }
 
@@ -150,7 +155,7 @@ func (s *Store) DeleteTopic(ctx context.Context, name string) error {
 		return err
 	}
 	defer leave()
-	t, err := s.topic(ctx, name, 0)
+	t, err := s.topic(ctx, s.scoped(name), 0)
 	if err != nil {
 		return err
 	}
@@ -203,7 +208,7 @@ func (s *Store) Incarnation(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	defer leave()
-	t, err := s.topic(ctx, name, 0)
+	t, err := s.topic(ctx, s.scoped(name), 0)
 	if err != nil {
 		return "", err
 	}
@@ -221,14 +226,15 @@ func (s *Store) Topics(ctx context.Context) ([]store.Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	topics = slices.DeleteFunc(topics, func(t *topic) bool { return strings.HasPrefix(t.name, internalPrefix) })
+	topics = slices.DeleteFunc(topics, func(t *topic) bool { _, visible := s.unscoped(t.name); return !visible })
 	settings, err := s.describe(ctx, topics...)
 	if err != nil {
 		return nil, err
 	}
 	listed := make([]store.Topic, len(topics))
 	for i, t := range topics {
-		listed[i] = store.Topic{Name: t.name, Partitions: len(t.leaders), Compact: settings[t.name].compact}
+		name, _ := s.unscoped(t.name)
+		listed[i] = store.Topic{Name: name, Partitions: len(t.leaders), Compact: settings[t.name].compact}
 	}
 	slices.SortFunc(listed, func(a, b store.Topic) int { return cmp.Compare(a.Name, b.Name) })
 	return listed, nil

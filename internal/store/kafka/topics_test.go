@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/store/storetest"
 )
@@ -224,4 +225,35 @@ func TestLargeRecords(t *testing.T) {
 	v.eventually("the record fits", func() bool { return v.errorOf(bare.Append(v.ctx, edge)) == nil })
 	v.fails(v.errorOf(bare.Append(v.ctx, storetest.Texts(other, large[:limit-92]))), store.ErrTooLarge)
 	v.equal("records", len(v.values(bare, other)), 3)
+}
+
+func TestServicesHaveTheirOwnSystemTopics(t *testing.T) {
+	first := newService(t)
+	second := &service{t, first.ctx, first.options}
+	second.options.ServiceID += "-more" // One id starts with the other.
+	p, incarnations := store.Partition{Topic: "_headwater_rejects"}, map[string]bool{}
+	workers := map[*service]store.Store{first: first.worker(), second: second.worker()}
+	for v, s := range workers {
+		ok(t, s.CreateTopic(v.ctx, store.Topic{Name: p.Topic, Partitions: 1}))
+		values := column.New(column.Bytes, 1)
+		values.AppendText(v.options.ServiceID)
+		v.wait(s.Append(v.ctx, store.Append{To: p, Records: store.Records{Values: values, Times: []int64{1}}, IDs: []store.ID{{1}}}))
+	}
+	for v, s := range workers {
+		v.equal("its records", v.values(s, p), []string{v.options.ServiceID})
+		topics, err := s.Topics(v.ctx)
+		ok(t, err)
+		topics = slices.DeleteFunc(topics, func(t store.Topic) bool { return !strings.HasPrefix(t.Name, "_headwater") })
+		v.equal("its system topics", topics, []store.Topic{{Name: p.Topic, Partitions: 1}})
+		incarnation, err := s.Incarnation(v.ctx, p.Topic)
+		ok(t, err)
+		incarnations[incarnation] = true
+	}
+	first.equal("the incarnations", len(incarnations), 2)
+
+	end := first.bounds(workers[first], p).End
+	workers[first].Trim(first.ctx, map[store.Partition]store.Offset{p: end})
+	first.equal("the bounds after a trim", first.bounds(workers[first], p), store.Span{Start: end, End: end})
+	ok(t, workers[first].DeleteTopic(first.ctx, p.Topic))
+	second.equal("the other's records", second.values(workers[second], p), []string{second.options.ServiceID})
 }

@@ -31,14 +31,9 @@ func (s *Store) Wait(ctx context.Context, after map[store.Partition]store.Offset
 		return err
 	}
 	defer leave()
-	offsets := map[partKey]store.Offset{}
-	var parts []part
-	for partition, offset := range after {
-		p, err := s.part(ctx, partition)
-		if err != nil {
-			return err
-		}
-		parts, offsets[p.key()] = append(parts, p), offset
+	parts, offsets, err := s.partsAt(ctx, after)
+	if err != nil {
+		return err
 	}
 	for {
 		if err := s.waitOnce(ctx, parts, offsets); !passing(err) {

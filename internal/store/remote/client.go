@@ -174,3 +174,6 @@ func (c *client) Members(ctx context.Context, group string) ([]string, error) {
 func (c *client) Incarnation(ctx context.Context, topic string) (string, error) {
 	return query[string](ctx, c, callIncarnation, topic)
 }
+
+// Trim is not passed on, since the holder's store would drop nothing.
+func (*client) Trim(context.Context, map[store.Partition]store.Offset) {}

@@ -79,12 +79,20 @@ func (s *private) OffsetAt(ctx context.Context, p store.Partition, unixMilli int
 	return s.Store.OffsetAt(ctx, s.partition(p), unixMilli)
 }
 
-func (s *private) Wait(ctx context.Context, after map[store.Partition]store.Offset) error {
+func (s *private) offsets(at map[store.Partition]store.Offset) map[store.Partition]store.Offset {
 	renamed := map[store.Partition]store.Offset{}
-	for p, offset := range after {
+	for p, offset := range at {
 		renamed[s.partition(p)] = offset
 	}
-	return s.Store.Wait(ctx, renamed)
+	return renamed
+}
+
+func (s *private) Wait(ctx context.Context, after map[store.Partition]store.Offset) error {
+	return s.Store.Wait(ctx, s.offsets(after))
+}
+
+func (s *private) Trim(ctx context.Context, before map[store.Partition]store.Offset) {
+	s.Store.Trim(ctx, s.offsets(before))
 }
 
 func (s *private) Known(ctx context.Context, topic string, ids []store.ID) ([]bool, error) {

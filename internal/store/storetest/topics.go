@@ -26,6 +26,19 @@ var topicTests = []test{
 		f.equal("whether it is the same", incarnation() == first, false)
 	}},
 
+	{"TrimmingSparesLaterRecordsAndAllIDs", func(f *fixture) {
+		p, id := f.create("t", 1), []store.ID{store.NewID([]byte("first"))}
+		f.append(store.Append{To: p, Records: pack(record{value: []byte("old")}), IDs: id})
+		kept := f.append(store.Append{To: p, Records: pack(record{value: []byte("new")})})[0].Span
+		f.store.Trim(f.ctx, map[store.Partition]store.Offset{p: kept.Start})
+		f.reopen()
+		f.equal("whether the bounds still have the record", f.bounds(p).Start <= kept.Start, true)
+		f.equal("what is kept", valuesOf(f.read(p, kept)), []string{"new"})
+		known, err := f.store.Known(f.ctx, "t", id)
+		f.ok(err)
+		f.equal("whether the id is known", known, []bool{true})
+	}},
+
 	{"TopicsAreListedByName", func(f *fixture) {
 		want := []store.Topic{
 			{Name: "Orders", Partitions: 2}, {Name: "a.b-c_9", Partitions: 1, Compact: true},
