@@ -43,6 +43,7 @@ type cli struct {
 	Preview previewCommand `cmd:"" help:"Show one page of a source, and the statement that would create it."`
 	Reset   resetCommand   `cmd:"" help:"Move a source's cursor or a consumer's checkpoint, or let a query skip ahead."`
 	Remove  removeCommand  `cmd:"" help:"Forget a consumer, or another task of a program, with its place."`
+	Copy    copyCommand    `cmd:"" help:"Copy the data directory to Kafka, where its tasks then go on."`
 	Console consoleCommand `cmd:"" help:"Print a link that signs you in to the web console."`
 	Test    testCommand    `cmd:"" help:"Run SQL test cases."`
 }

@@ -68,7 +68,7 @@ func newBatch(records []byte, codec kgo.CompressionCodecType, count int, firstTi
 	be.PutUint32(h[atLength:], uint32(headerBytes-atLeaderEpoch+len(records)))
 	be.PutUint32(h[atLeaderEpoch:], 1<<32-1)
 	h[atMagic] = batchMagic
-	be.PutUint16(h[atAttributes:], uint16(codec)|transactionalBit)
+	be.PutUint16(h[atAttributes:], uint16(codec))
 	be.PutUint32(h[atLastDelta:], uint32(count-1))
 	be.PutUint64(h[atFirstTime:], uint64(firstTime))
 	be.PutUint64(h[atMaxTime:], uint64(maxTime))
@@ -77,7 +77,10 @@ func newBatch(records []byte, codec kgo.CompressionCodecType, count int, firstTi
 }
 
 // stamp says who sends the batch, and where it belongs among theirs.
-func (b rawBatch) stamp(producer int64, epoch int16, sequence int32) {
+func (b rawBatch) stamp(producer int64, epoch int16, sequence int32, transactional bool) {
+	if transactional {
+		be.PutUint16(b[atAttributes:], be.Uint16(b[atAttributes:])|transactionalBit)
+	}
 	be.PutUint64(b[atProducer:], uint64(producer))
 	be.PutUint16(b[atEpoch:], uint16(epoch))
 	be.PutUint32(b[atSequence:], uint32(sequence))

@@ -54,7 +54,7 @@ func (s *Store) Known(ctx context.Context, name string, ids []store.ID) ([]bool,
 		return nil, err
 	}
 	defer leave()
-	t, err := s.topic(ctx, name, 0)
+	t, err := s.topic(ctx, s.scoped(name), 0)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func (s *Store) judge(ctx context.Context, tx *transaction, appends []store.Appe
 		if err != nil {
 			return err
 		}
-		claim := &idClaim{local: s.local, replayed: replayed, output: &output{part: part{log, 0}, target: logBatchLimit, plain: true}}
+		claim := &idClaim{local: s.local, replayed: replayed, output: idsOutput(log)}
 		if claim.take(offered, verdicts); len(claim.ids) > 0 {
 			tx.claims = append(tx.claims, claim)
 		}
@@ -210,15 +210,27 @@ func (claim *idClaim) take(c candidates, verdicts []store.Verdict) {
 		switch digest, repeated := first[id]; {
 		case !repeated:
 			first[id], claim.ids = c.digests[i], append(claim.ids, id)
-			entries = be.AppendUint32(append(entries, id[:]...), c.digests[i])
+			entries = appendIDEntry(entries, id, c.digests[i])
 		case digest == c.digests[i]:
 			verdicts[i] = store.Duplicate
 		default:
 			verdicts[i] = store.Changed
 		}
 	}
+	claim.output.addIDs(entries)
+}
+
+func idsOutput(log *topic) *output {
+	return &output{part: part{log, 0}, target: logBatchLimit, plain: true}
+}
+
+func appendIDEntry(entries []byte, id store.ID, digest uint32) []byte {
+	return be.AppendUint32(append(entries, id[:]...), digest)
+}
+
+func (o *output) addIDs(entries []byte) {
 	for value := range slices.Chunk(entries, idsPerRecord*idEntryBytes) {
-		claim.output.add([]byte{formatVersion}, value, time.Now().UnixMilli(), headerList{})
+		o.add([]byte{formatVersion}, value, time.Now().UnixMilli(), headerList{})
 	}
 }
 

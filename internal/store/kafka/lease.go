@@ -294,16 +294,12 @@ func (l *lease) planState(ctx context.Context, tx *transaction, c *leaseCommit) 
 	if len(c.effect.ranges) == 0 {
 		result.changes = points
 	}
-	tx.conclude = func() error {
-		result.summarize(tx)
-		encoded, err := json.Marshal(result.summary)
-		w.record(commitKind, nil, encoded)
-		return err
-	}
+	tx.conclude = func() error { return result.conclude(w, tx.outputs) }
 	return result, nil
 }
 
-func (o *outcome) summarize(tx *transaction) {
+// conclude writes the summary, once the outputs are sent.
+func (o *outcome) conclude(w *changelogWriter, outputs []*output) error {
 	size := 0
 	for _, key := range slices.Sorted(maps.Keys(o.peeked)) {
 		o.summary.Entries = append(o.summary.Entries, store.Entry{Key: []byte(key), Value: o.peeked[key]})
@@ -312,7 +308,10 @@ func (o *outcome) summarize(tx *transaction) {
 			break
 		}
 	}
-	o.summary.setEnds(endsOf(tx.outputs))
+	o.summary.setEnds(endsOf(outputs))
+	encoded, err := json.Marshal(o.summary)
+	w.record(commitKind, nil, encoded)
+	return err
 }
 
 // withTallies returns the changes to single keys, followed by the new tallies.

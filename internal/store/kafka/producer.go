@@ -37,7 +37,7 @@ var errLostEpoch = fmt.Errorf("%w, or a transaction timed out", store.ErrFenced)
 type producer struct {
 	*cluster
 	local     *local
-	name      string
+	name      string // Empty for one that writes without transactions, and only sends.
 	epoch     epoch
 	timeout   time.Duration
 	stale     bool // A request of this epoch may still be on its way.
@@ -73,7 +73,7 @@ func (p *producer) advance(ctx context.Context) error {
 
 func (c *cluster) initID(ctx context.Context, name string, from epoch, timeout time.Duration) (next epoch, err error) {
 	req := kmsg.NewPtrInitProducerIDRequest()
-	req.TransactionalID, req.TransactionTimeoutMillis = &name, int32(timeout.Milliseconds())
+	req.TransactionalID, req.TransactionTimeoutMillis = unlessEmpty(name), int32(timeout.Milliseconds())
 	req.ProducerID, req.ProducerEpoch = from.Producer, from.Number
 	err = c.retry(ctx, func() error {
 		resp, err := ask[*kmsg.InitProducerIDResponse](ctx, c, anyBroker, req)
@@ -86,6 +86,13 @@ func (c *cluster) initID(ctx context.Context, name string, from epoch, timeout t
 		return c.refused(resp.ErrorCode, nil, "write with transactional id %s", name)
 	})
 	return next, err
+}
+
+func unlessEmpty(name string) *string {
+	if name == "" {
+		return nil
+	}
+	return &name
 }
 
 // fence ends the epoch of whoever holds an id.
@@ -156,7 +163,7 @@ func (p *producer) send(ctx context.Context, outputs ...*output) error {
 				continue
 			}
 			b, sequence := o.batches[len(o.bases)], p.sequences[o.key()]
-			b.stamp(p.epoch.Producer, p.epoch.Number, sequence)
+			b.stamp(p.epoch.Producer, p.epoch.Number, sequence, p.name != "")
 			p.sequences[o.key()] = (sequence + int32(b.count())) & math.MaxInt32
 			parts, round[o.named()], size = append(parts, o.part), &flight{output: o, batch: b}, size+len(b)
 		}
@@ -184,7 +191,7 @@ func (p *producer) produce(ctx context.Context, broker int32, parts []part, roun
 		return nil
 	}
 	req := kmsg.NewPtrProduceRequest()
-	req.TransactionID, req.Acks, req.TimeoutMillis = &p.name, -1, int32(transactionTimeout.Milliseconds())
+	req.TransactionID, req.Acks, req.TimeoutMillis = unlessEmpty(p.name), -1, int32(transactionTimeout.Milliseconds())
 	for name, parts := range byTopic(parts) {
 		t := kmsg.ProduceRequestTopic{Topic: name}
 		for _, part := range parts {

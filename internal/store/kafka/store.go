@@ -33,8 +33,8 @@ import (
 type Options struct {
 	// Brokers lists some of the cluster's brokers, as host:port.
 	Brokers []string
-	// ServiceID tells apart the state and groups of deployments that share a
-	// cluster. They still share topics. The default is "default".
+	// ServiceID tells apart the state, groups and system topics of deployments that
+	// share a cluster. They still share other topics. The default is "default".
 	ServiceID string
 	// Dir holds this worker's name and replicas. If another Store has it open,
 	// Open fails with embedded.ErrLocked.
@@ -89,7 +89,9 @@ var _ store.Store = (*Store)(nil)
 var serviceID = regexp.MustCompile(`^[A-Za-z0-9._-]{1,100}$`)
 
 // Open connects to the cluster, or says within seconds why it cannot.
-func Open(ctx context.Context, options Options) (_ *Store, err error) {
+func Open(ctx context.Context, options Options) (*Store, error) { return open(ctx, options, false) }
+
+func open(ctx context.Context, options Options, forCopy bool) (_ *Store, err error) {
 	options.ServiceID = cmp.Or(options.ServiceID, "default")
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	if !serviceID.MatchString(options.ServiceID) {
@@ -109,22 +111,26 @@ func Open(ctx context.Context, options Options) (_ *Store, err error) {
 	s.calls, s.endCalls = context.WithCancelCause(context.Background())
 	s.commits, s.endCommits = context.WithCancelCause(context.Background())
 	s.appender = &appender{store: s}
-	if err := s.tidy(ctx); err != nil {
+	topics, err := s.tidy(ctx)
+	if err == nil && !forCopy {
+		err = s.refuseHalfCopy(ctx, topics)
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-// tidy clears up after the last process that had the directory.
-func (s *Store) tidy(ctx context.Context) error {
+// tidy clears up after the last process that had the directory, and returns the cluster's topics.
+func (s *Store) tidy(ctx context.Context) ([]*topic, error) {
 	if err := s.abortLeftovers(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	topics, err := s.allTopics(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return s.local.keepOnly(ctx, topics)
+	return topics, s.local.keepOnly(ctx, topics)
 }
 
 // hold keeps Close waiting until s.running.Done is called.

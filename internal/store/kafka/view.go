@@ -215,13 +215,15 @@ func (s *Store) DropState(ctx context.Context, task string) error {
 	drops.SetLimit(8)
 	for _, t := range topics {
 		if strings.HasPrefix(t.name, s.taskPrefix(task)) {
-			drops.Go(func() error {
-				if err := s.fence(ctx, t.name); err != nil {
-					return err
-				}
-				return s.removeLog(ctx, t.name)
-			})
+			drops.Go(func() error { return s.dropChangelog(ctx, t.name) })
 		}
 	}
 	return drops.Wait()
+}
+
+func (s *Store) dropChangelog(ctx context.Context, name string) error {
+	if err := s.fence(ctx, name); err != nil {
+		return err
+	}
+	return s.removeLog(ctx, name)
 }
