@@ -194,7 +194,7 @@ func pushes(ctx context.Context, b *bench, in input) error {
 				return err
 			})
 		}
-		sent, cpu, err := appendPaced(control, in.records)
+		sent, waits, cpu, err := appendPaced(control, in.records)
 		if err != nil {
 			closeAll()
 		}
@@ -207,31 +207,36 @@ func pushes(ctx context.Context, b *bench, in input) error {
 				delays = append(delays, at.Sub(sent[n]))
 			}
 		}
-		slices.Sort(delays)
-		ms := func(percentile int) float64 { return delays[(len(delays)-1)*percentile/100].Seconds() * 1000 }
 		fmt.Fprintf(b.out, "\n%s: %d events to %d push queries beside a stalled one, answers checked\n", in.title, in.records, pushClients)
-		fmt.Fprintf(b.out, "  delay in ms: median %.1f, 99th percentile %.1f, most %.1f; server CPU an event %.1f ms; peak %d MiB\n",
-			ms(50), ms(99), ms(100), cpu.Seconds()*1000/float64(in.records), s.peakSoFar()>>20)
+		fmt.Fprintf(b.out, "  until a row arrives: %s\n  until its append is answered: %s\n  server: %.1f ms of CPU an event, peak %d MiB\n",
+			spread(delays), spread(waits), cpu.Seconds()*1000/float64(in.records), s.peakSoFar()>>20)
 		return nil
 	})
 }
 
+func spread(times []time.Duration) string {
+	slices.Sort(times)
+	ms := func(percentile int) float64 { return times[(len(times)-1)*percentile/100].Seconds() * 1000 }
+	return fmt.Sprintf("median %.1f ms, 99th percentile %.1f, most %.1f", ms(50), ms(99), ms(100))
+}
+
 const pushText = "an event of an ordinary size, as a webhook might bring it"
 
-func appendPaced(control *connection, events int) (sent []time.Time, cpu time.Duration, err error) {
+func appendPaced(control *connection, events int) (sent []time.Time, waits []time.Duration, cpu time.Duration, err error) {
 	before, err := control.cpu()
 	pace := time.NewTicker(pushPause)
 	defer pace.Stop()
 	for n := 0; n < events && err == nil; n++ {
 		sent = append(sent, time.Now())
 		_, err = control.call("POST /topics/events", fmt.Sprintf(`{"n":%d,"kind":-1,"text":%q}`, n, pushText))
+		waits = append(waits, time.Since(sent[n]))
 		<-pace.C
 	}
 	if err != nil {
-		return nil, 0, err
+		return nil, nil, 0, err
 	}
 	after, err := control.cpu()
-	return sent, after - before, err
+	return sent, waits, after - before, err
 }
 
 func awaitRows(rows *bufio.Reader, events int) (arrivals []time.Time, err error) {
