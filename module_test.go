@@ -26,15 +26,14 @@ func TestSeparateModule(t *testing.T) {
 		}
 		return strings.TrimSpace(string(out))
 	}
-	// Starting from our own requirements keeps the build off the network.
-	for _, path := range []string{"go.mod", "go.sum", "testdata/pipeline/main.go"} {
-		text, err := os.ReadFile(path)
-		must(t, err)
-		must(t, os.WriteFile(filepath.Join(dir, filepath.Base(path)), text, 0o600))
-	}
-	const library = "github.com/headwater-stream/headwater"
+	text, err := os.ReadFile("testdata/pipeline/main.go")
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "main.go"), text, 0o600))
 	pipeline, command := filepath.Join(dir, "pipeline"), filepath.Join(dir, "headwater")
-	run(dir, "go", "mod", "edit", "-module", "example.com/pipeline", "-require", library+"@v0.0.0", "-replace", library+"="+root)
+	// A workspace reuses the packages that are compiled already. A requirement would give
+	// them a version, which under -trimpath is part of their keys in the build cache.
+	run(dir, "go", "mod", "init", "example.com/pipeline")
+	run(dir, "go", "work", "init", ".", root)
 	run(dir, "go", "build", "-o", pipeline, ".")
 	run(root, "go", "build", "-o", command, "./cmd/headwater")
 	linked := run(dir, "go", "version", "-m", pipeline)
