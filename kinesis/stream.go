@@ -45,7 +45,7 @@ func newStream(name string, account amazon.Account, endpoint string, client *htt
 	}
 	options := kinesis.Options{
 		Region: s.region, Credentials: account.Credentials, BaseEndpoint: account.Endpoint("KINESIS", endpoint),
-		HTTPClient: &s.clock, Retryer: newRetryer(),
+		HTTPClient: newTurnstile(&s.clock), Retryer: newRetryer(),
 	}
 	s.client, s.emulated = kinesis.New(options), options.BaseEndpoint != nil
 	return s, nil
