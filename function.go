@@ -23,7 +23,8 @@ import (
 // NULL and lists the record in REJECTS, and a panic fails the query.
 //
 // Several goroutines call fn at once, and may do so again for the same record after a
-// crash. A persistent query that uses fn runs only in a process that has it.
+// crash. Only a process that has fn can call it. So while another process holds the directory,
+// fn serves calls that have nothing but SELECTs, and a persistent query cannot use it.
 func WithFunction(name, description string, fn any) Option {
 	return func(o *options) {
 		f, err := function.FromGo(name, description, fn)

@@ -136,3 +136,46 @@ func TestUnfitFunctionsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAGuestsQueriesCallItsOwnFunctions(t *testing.T) {
+	dir, ctx := t.TempDir(), t.Context()
+	holder := open(t, dir)
+	guest := openWithFunctions(t, dir)
+	must(t, holder.Exec(ctx, `
+		CREATE STREAM numbers (n INT) WITH (kafka_topic = 'numbers', value_format = 'JSON', partitions = 1);
+		CREATE TABLE sums AS SELECT n % 4 AS k, SUM(n) AS total FROM numbers GROUP BY n % 4;
+		INSERT INTO numbers VALUES (2); INSERT INTO numbers VALUES (4); INSERT INTO numbers VALUES (6);`))
+	for sql, want := range map[string]string{
+		"SELECT half (?) AS n": `[{"N":1}]`,
+		"SELECT HALF(total) AS n FROM sums WHERE k <= ? ORDER BY k":                             `[{"N":2} {"N":4}]`,
+		"SELECT total FROM sums WHERE k = HALF(2 * ?)":                                          `[{"TOTAL":8}]`,
+		"SELECT HALF(? * COUNT(*)) AS n FROM rejects":                                           `[{"N":0}]`,
+		"SELECT SUM(HALF(n)) AS n FROM numbers WHERE n > 2 * ? GROUP BY n EMIT CHANGES LIMIT 1": `[{"N":3}]`,
+	} {
+		if got := fmt.Sprint(rows(t, guest, sql, 2)); got != want {
+			t.Errorf("%s gives %s, want %s", sql, got, want)
+		}
+	}
+
+	// The holder keeps the table up to date for a push query.
+	for row, err := range guest.Query(ctx, "SELECT HALF(total) AS n FROM sums WHERE k = 0 EMIT CHANGES") {
+		must(t, err)
+		if row.Get("n") == int64(6) {
+			break
+		}
+		_, err = holder.Append(ctx, "numbers", headwater.Event{Value: []byte(`{"n": 8}`)})
+		must(t, err)
+	}
+
+	const create = "CREATE STREAM halves AS SELECT HALF(n) AS n FROM numbers"
+	wantMessage(t, guest.Exec(ctx, create), "HALF is this program's function", "another process holds")
+	wantMessage(t, guest.Run(ctx, headwater.RunOptions{Once: true, Scripts: []headwater.Script{{SQL: create}}}), "another process holds")
+	wantMessage(t, guest.Exec(ctx, "SELECT FRAGILE(n + 1) FROM numbers"), "FRAGILE panicked")
+
+	var last error
+	for _, last = range guest.Query(ctx, "SELECT HALF(n) FROM numbers EMIT CHANGES") {
+		must(t, holder.Close())
+	}
+	wantMessage(t, last, "cut short")
+	must(t, guest.Exec(ctx, create))
+}

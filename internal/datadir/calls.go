@@ -17,7 +17,7 @@ import (
 func (d *Dir) Exec(ctx context.Context, req engine.ExecRequest, send func(engine.Event) error) error {
 	heard := false
 	return d.call(ctx, func() bool { return !heard && engine.OnlyAsks(req.Script) }, func(ctx context.Context, l *link) error {
-		return l.service.Exec(ctx, req, func(e engine.Event) error {
+		return d.exec(ctx, l, req, func(e engine.Event) error {
 			heard = true
 			return send(e)
 		})
@@ -29,7 +29,7 @@ func (d *Dir) Exec(ctx context.Context, req engine.ExecRequest, send func(engine
 func (d *Dir) Run(ctx context.Context, req engine.RunRequest, send func(engine.Event) error) error {
 	midResult := false
 	return d.call(ctx, func() bool { return !midResult }, func(ctx context.Context, l *link) error {
-		return l.service.Run(ctx, req, func(e engine.Event) error {
+		err := l.service.Run(ctx, req, func(e engine.Event) error {
 			switch {
 			case e.Applied:
 				req.Rebuild = nil
@@ -41,6 +41,7 @@ func (d *Dir) Run(ctx context.Context, req engine.RunRequest, send func(engine.E
 			}
 			return send(e)
 		})
+		return d.explainUnknown(l, err)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"sync"
 	"time"
 
@@ -40,8 +41,9 @@ type Options struct {
 // Dir is a data directory. It has the calls of engine.Service, and carries each
 // over to a new holder where that cannot repeat or lose anything.
 type Dir struct {
-	path    string
-	options Options
+	path     string
+	options  Options
+	ownCalls *regexp.Regexp // Finds calls of the functions in options.
 
 	closing context.Context
 	close   context.CancelCauseFunc
@@ -62,7 +64,7 @@ type link struct {
 
 // Open opens the directory at an absolute path, making it if need be.
 func Open(ctx context.Context, path string, options Options) (*Dir, error) {
-	d := &Dir{path: path, options: options}
+	d := &Dir{path: path, options: options, ownCalls: callPattern(options.Functions)}
 	d.closing, d.close = context.WithCancelCause(context.Background())
 	return d, d.call(ctx, always, func(context.Context, *link) error { return nil })
 }

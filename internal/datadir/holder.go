@@ -70,9 +70,14 @@ func openEngine(ctx context.Context, st store.Store, dir string, o Options, own 
 	if err := os.RemoveAll(scratch); err != nil {
 		return nil, err
 	}
+	return engine.Open(ctx, st, engineOptions(scratch, o, own))
+}
+
+// engineOptions completes own.
+func engineOptions(scratch string, o Options, own engine.Options) engine.Options {
 	own.Logger, own.CacheBytes, own.Connectors, own.Functions = o.Logger, o.CacheBytes, o.Connectors, o.Functions
 	own.ScratchDir, own.Scratch = scratch, func(ctx context.Context) (store.Lease, error) { return newScratch(ctx, scratch) }
-	return engine.Open(ctx, st, own)
+	return own
 }
 
 // host serves an engine to guests.

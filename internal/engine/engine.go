@@ -64,6 +64,7 @@ type Engine struct {
 	spread     bool
 	partitions int
 	cluster    *cluster // Nil unless Shared.
+	visit      *visit   // Nil except under Ask.
 
 	// changing is held to change the catalog, or which tasks run. It is taken
 	// before the lock of tasks.
@@ -74,6 +75,25 @@ type Engine struct {
 
 // Open loads the catalog, and finishes any change to it that a crash cut short.
 func Open(ctx context.Context, s store.Store, o Options) (*Engine, error) {
+	e, err := newEngine(s, o)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := ensureTopic(ctx, s, store.Topic{Name: task.RejectsTopic, Partitions: 1}); err != nil {
+		return nil, err
+	}
+	if o.Shared {
+		err = e.openCluster(ctx)
+	} else {
+		err = e.load(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+func newEngine(s store.Store, o Options) (*Engine, error) {
 	functions, err := function.Builtin()
 	if err == nil {
 		err = functions.Add("User", o.Functions...)
@@ -88,17 +108,6 @@ func Open(ctx context.Context, s store.Store, o Options) (*Engine, error) {
 	}
 	e.roster.Store(&roster{})
 	e.sources.KeepTokensIn(s)
-	if _, err := ensureTopic(ctx, s, store.Topic{Name: task.RejectsTopic, Partitions: 1}); err != nil {
-		return nil, err
-	}
-	if o.Shared {
-		err = e.openCluster(ctx)
-	} else {
-		err = e.load(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
 	return e, nil
 }
 

@@ -81,6 +81,9 @@ func propertiesOf(statement syntax.Statement) syntax.Properties {
 
 // checkLookups refuses a query that would choose what is fetched with the owner's credentials.
 func (s *session) checkLookups(q *syntax.Query, planned *plan.Query) error {
+	if s.visit != nil && len(planned.Lookups) > 0 {
+		return syntax.Errorf(q.Pos, "a query cannot both call this program's functions and join a lookup table while another process holds the data directory")
+	}
 	if s.privilege != Owner && len(planned.Lookups) > 0 {
 		return needsAdmin(q.Pos, "join a lookup table, which makes requests")
 	}

@@ -15,14 +15,17 @@ import (
 )
 
 // OnlyAsks reports whether running a script changes nothing.
-func OnlyAsks(script Script) bool {
+func OnlyAsks(script Script) bool { return onlyHas(script, isQuestion) }
+
+// onlyHas reports whether a script's statements, but for those that only change the session, are of a kind.
+func onlyHas(script Script, kind func(syntax.Statement) bool) bool {
 	parser := syntax.NewParser(script.Text, nil)
 	for {
 		stmt, err := parser.Next()
 		if err != nil {
 			return true
 		}
-		if next, _ := (&session{}).follow(stmt); next == nil && !isQuestion(stmt) {
+		if next, _ := (&session{}).follow(stmt); next == nil && !kind(stmt) {
 			return false
 		}
 	}
@@ -106,6 +109,9 @@ func (s *session) query(ctx context.Context, q *syntax.Query) error {
 // freshen brings the relations up to date with all that is stored, running the
 // queries that feed them if nobody else does. It polls no source.
 func (s *session) freshen(ctx context.Context, c *catalog.Catalog, relations []*catalog.Relation) error {
+	if s.visit != nil {
+		return s.freshenByHolder(ctx, relations)
+	}
 	topics := (&catalog.Query{Inputs: relations}).Topics()
 	deadline := time.Now().Add(lookupPatience)
 	for _, q := range c.Upstream(topics...) {
@@ -167,7 +173,7 @@ func (s *session) catchUpQuery(ctx context.Context, q *catalog.Query, deadline t
 // returned is called.
 func (e *Engine) holdUpstream(environ map[string]string, topics ...string) (release func()) {
 	queries := e.Catalog().Upstream(topics...)
-	if queries == nil {
+	if queries == nil || e.visit != nil {
 		return func() {}
 	}
 	h := e.hold(environ, queries)
