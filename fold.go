@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"reflect"
 	"slices"
 
 	"github.com/headwater-stream/headwater/internal/engine"
@@ -29,10 +30,12 @@ type Fold[E, S any] struct {
 	Key func(E) string
 	// Apply changes a key's state, which starts as the zero S. It returns [Done] to
 	// remove the state. If it fails, every state goes back to the last commit, and the
-	// events since then come again. To [Reject] an event, it must do so before it changes
-	// anything.
+	// events since then come again. If it returns [Reject], its changes are undone, for
+	// which it may get the key's events since the last commit once more.
 	Apply func(ctx context.Context, state *S, event E) error
 }
+
+const foldKind = "fold"
 
 // Run folds the events. It retries and ends as [Enrich] does.
 func (f Fold[E, S]) Run(ctx context.Context, bus *Bus, mode ...Mode) error {
@@ -41,8 +44,9 @@ func (f Fold[E, S]) Run(ctx context.Context, bus *Bus, mode ...Mode) error {
 		return err
 	}
 	p.once, p.linger, p.commitBytes = slices.Contains(mode, Once), stepLinger, foldCommitBytes
+	flat := isFlat(reflect.TypeFor[S]())
 	p.open = func(ctx context.Context, p *part, state store.State) (task.Worker, error) {
-		w := &folder[E, S]{Fold: f, part: p, state: state, cache: map[string]*cell[S]{}, budget: bus.cacheBytes / p.Parts}
+		w := &folder[E, S]{Fold: f, part: p, state: state, flat: flat, cache: map[string]*cell[S]{}, budget: bus.cacheBytes / p.Parts}
 		return newStepper(ctx, p, state, w, true)
 	}
 	return p.run(ctx, bus)
@@ -55,10 +59,11 @@ func (f Fold[E, S]) program() (*program, error) {
 	if err := checkState[S](); err != nil {
 		return nil, fmt.Errorf("the fold %s cannot run: %w", f.Name, err)
 	}
-	return &program{name: f.Name, kind: "fold", input: f.From, output: f.To, whole: f.Key != nil}, nil
+	return &program{name: f.Name, kind: foldKind, input: f.From, output: f.To, whole: f.Key != nil}, nil
 }
 
 // State returns a key's state as of the last commit, whether or not the fold is running.
+// It needs only the fold's Name. A fold that has never run has no states.
 func (f Fold[E, S]) State(ctx context.Context, bus *Bus, key string) (state S, found bool, err error) {
 	err = f.view(ctx, bus, func(ctx context.Context, _ int, v store.View) error {
 		values, err := v.Get(ctx, foldKey(key))
@@ -113,14 +118,19 @@ func (f Fold[E, S]) States(ctx context.Context, bus *Bus) iter.Seq2[Keyed[S], er
 
 // view calls read with each partition's state, until it returns errLoopEnded.
 func (f Fold[E, S]) view(ctx context.Context, bus *Bus, read func(ctx context.Context, partition int, v store.View) error) error {
-	p, err := f.program()
-	if err != nil {
+	if err := checkState[S](); err != nil {
 		return err
 	}
 	return bus.work(ctx, func(ctx context.Context, service engine.Service, s store.Store) error {
-		r, err := p.register(ctx, service)
+		c, err := service.Definitions(ctx)
 		if err != nil {
 			return err
+		}
+		r := c.Programs[f.Name]
+		if r == nil {
+			return nil
+		} else if r.Kind != foldKind {
+			return fmt.Errorf("the %s %s is no fold", r.Kind, r.Name)
 		}
 		for _, o := range r.Owners() {
 			v, err := s.View(ctx, o)

@@ -23,6 +23,7 @@ type folder[E, S any] struct {
 	Fold[E, S]
 	part  *part
 	state store.State
+	flat  bool // Assigning an S copies all of it.
 
 	cache   map[string]*cell[S]
 	cached  int // About how much memory the cache takes.
@@ -39,6 +40,7 @@ type cell[S any] struct {
 	size            int   // As JSON, when it was last in the store. Zero if it was not there.
 	time            int64 // Of its last event.
 	exists, changed bool
+	past            *past // Since it was last saved, unless it is flat.
 }
 
 // memory guesses what a cell takes, with its entry in the cache.
@@ -56,22 +58,40 @@ func (w *folder[E, S]) visit(ctx context.Context, entries []entry[E]) (bytes int
 	if w.ahead = w.ahead[1:]; c == nil {
 		return 0, errNoKey
 	}
-	switch err = w.Apply(ctx, &c.state, e.value); {
+	var before S
+	if w.flat {
+		before = c.state
+	}
+	switch err = w.apply(ctx, c, e.value); {
+	case err == nil:
+	case !errors.Is(err, ErrRejected):
+		return 0, err
+	case w.flat || !c.exists:
+		c.state = before
+		return 0, err
+	default:
+		return 0, cmp.Or(w.rebuild(ctx, c), err)
+	}
+	// Most states do not grow, and a commit still has room if each keeps all of its events.
+	if bytes = len(e.Value) / 4; !w.flat {
+		bytes += c.remember(e.Record)
+	}
+	if c.time = e.Time.UnixMilli(); !c.changed {
+		c.changed, w.changed, bytes = true, append(w.changed, c), bytes+c.memory()/2
+	}
+	return bytes, nil
+}
+
+func (w *folder[E, S]) apply(ctx context.Context, c *cell[S], event E) error {
+	switch err := w.Apply(ctx, &c.state, event); {
 	case err == nil:
 		c.exists = true
 	case errors.Is(err, Done):
-		c.state, c.exists, err = *new(S), false, nil
-	case !errors.Is(err, ErrRejected):
-		return 0, err
-	case !c.exists:
-		c.state = *new(S)
+		c.state, c.exists = *new(S), false
+	default:
+		return err
 	}
-	// Most states do not grow, and a commit still has room if each keeps all of its events.
-	// A state is saved even after a rejection, so that a restart makes no difference to it.
-	if c.time, bytes = e.Time.UnixMilli(), len(e.Value)/4; !c.changed {
-		c.changed, w.changed, bytes = true, append(w.changed, c), bytes+c.memory()/2
-	}
-	return bytes, err
+	return nil
 }
 
 // fetch finds the cells of the next events, with one read of the store.
@@ -145,7 +165,7 @@ func (w *folder[E, S]) flush(tx *task.Tx) error {
 func (w *folder[E, S]) save(c *cell[S], tx *task.Tx, out *outbox) (err error) {
 	key, size := foldKey(c.key), 0
 	var text []byte
-	switch c.changed = false; {
+	switch c.changed, c.past = false, nil; {
 	case c.exists:
 		if text, err = encodeState(&c.state); err != nil {
 			return err

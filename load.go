@@ -211,7 +211,7 @@ func (w *loader) queue(ctx context.Context, q *task.Queue, out *outbox, p progre
 	if !p.idle || w.failing {
 		err := q.Do(ctx, out.Size()+len(p.place), func(ctx context.Context, tx *task.Tx) error {
 			tx.Counters.Read += int64(p.read)
-			tx.Reject(p.rejects...)
+			w.part.program.list(tx, p.rejects...)
 			w.place.Source, w.moved, w.rest = p.place, true, out
 			return w.FollowUp(ctx, tx)
 		})

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/consume"
 	"github.com/headwater-stream/headwater/internal/engine"
 	"github.com/headwater-stream/headwater/internal/format/codecs"
 	"github.com/headwater-stream/headwater/internal/store"
@@ -52,6 +53,8 @@ type program struct {
 	open func(ctx context.Context, p *part, state store.State) (task.Worker, error)
 	// serve, instead of open, runs a part's task itself: a consumer has work left after ctx ends.
 	serve func(ctx context.Context, p *part) error
+
+	rejected sync.Once
 }
 
 // part is one owner of a program, for as long as it falls to this process.
@@ -104,8 +107,27 @@ func (p *program) run(ctx context.Context, b *Bus) error {
 	return err
 }
 
+// inputPatience is how long a program that follows waits for its input to be made, as by
+// a load that was started beside it. A misspelt name is still an error.
+const inputPatience, inputPause = 5 * time.Second, 100 * time.Millisecond
+
 func (p *program) register(ctx context.Context, service engine.Service) (engine.Registration, error) {
-	return service.Register(ctx, engine.RegisterRequest{Name: p.name, Kind: p.kind, Input: p.input, Output: p.output, Whole: p.whole})
+	for start := time.Now(); ; {
+		r, err := service.Register(ctx, engine.RegisterRequest{Name: p.name, Kind: p.kind, Input: p.input, Output: p.output, Whole: p.whole})
+		if p.once || p.input == "" || !errors.Is(err, engine.ErrRefused) || time.Since(start) > inputPatience {
+			return r, err
+		}
+		if sleep(ctx, inputPause) != nil {
+			return r, err
+		}
+	}
+}
+
+// list adds records to REJECTS, and logs the first of a call.
+func (p *program) list(tx *task.Tx, rejects ...task.Reject) {
+	if tx.Reject(rejects...); len(rejects) > 0 {
+		p.rejected.Do(func() { consume.WarnOfReject(p.logger.With("task", p.name), rejects[0]) })
+	}
 }
 
 // fed calls work once the persistent queries that feed the input have caught up and,

@@ -23,13 +23,14 @@ func encodeState(state any) ([]byte, error) {
 	return text, nil
 }
 
-// decodeState leaves into as it is if text is nil.
+// decodeState leaves into as it is if text is nil. It refuses a field that the type lacks,
+// since one that was renamed would silently start again from zero.
 func decodeState(text []byte, into any) error {
 	if text == nil {
 		return nil
 	}
-	if err := json.Unmarshal(text, into, jsonOptions(into)); err != nil {
-		return task.Permanent(fmt.Errorf("the saved state does not fit the type %v, so reset the task or give it another name: %w", reflect.TypeOf(into).Elem(), err))
+	if err := json.Unmarshal(text, into, jsonOptions(into), json.RejectUnknownMembers(true)); err != nil {
+		return task.Permanent(fmt.Errorf("the saved state does not fit the type %v, so change the type back, reset the task or give it another name: %w", reflect.TypeOf(into).Elem(), err))
 	}
 	return nil
 }

@@ -130,7 +130,7 @@ func (s *stepper[T]) visitSome(ctx context.Context, tx *task.Tx) error {
 			if !errors.Is(err, ErrRejected) {
 				return err
 			}
-			tx.Reject(s.part.reject(*e.Record, err))
+			s.part.program.list(tx, s.part.reject(*e.Record, err))
 		}
 		tx.Hold(bytes)
 		tx.Counters.Read++

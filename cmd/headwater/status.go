@@ -62,7 +62,8 @@ func (statusCommand) Run(a *app) error {
 				fmt.Fprintf(a.screen, "%s waits for %s\n", t.Name, printable(t.WaitsFor))
 			}
 			if t.LastError != "" {
-				fmt.Fprintf(a.screen, "%s last failed at %s: %s\n", t.Name, t.LastErrorAt.UTC().Format(time.RFC3339), printable(t.LastError))
+				summary, _, _ := strings.Cut(t.LastError, "\ngoroutine ") // The other formats have a panic's stack.
+				fmt.Fprintf(a.screen, "%s last failed at %s: %s\n", t.Name, t.LastErrorAt.UTC().Format(time.RFC3339), printable(summary))
 			}
 		}
 		return nil

@@ -48,6 +48,7 @@ type Session struct {
 	batch      []Record // The one being processed.
 	uncounted  int      // Records delivered that status does not yet show as read.
 	ended      bool
+	warned     bool // Of a reject.
 	lost       bool
 }
 
@@ -143,7 +144,17 @@ func (s *Session) Reject(records []Record, reasons []error) error {
 	if all == nil {
 		return nil
 	}
-	return s.runner.rejects.list(all)
+	err := s.runner.rejects.list(all)
+	if err == nil && !s.warned {
+		s.warned = true
+		WarnOfReject(s.Logger, all[0])
+	}
+	return err
+}
+
+// WarnOfReject logs a task's first reject, so that its records are not left out in silence.
+func WarnOfReject(logger *slog.Logger, r task.Reject) {
+	logger.Warn(fmt.Sprintf("%s: %.500s. This record and any others that are rejected are listed in REJECTS", r.Position, r.Reason))
 }
 
 // Note returns what SetNote kept on a topic's partition, in this run or an earlier one.
