@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"net/mail"
 	"os"
 	"strings"
@@ -171,6 +173,10 @@ func TestAGuestsQueriesCallItsOwnFunctions(t *testing.T) {
 	wantMessage(t, guest.Exec(ctx, create), "HALF is this program's function", "another process holds")
 	wantMessage(t, guest.Run(ctx, headwater.RunOptions{Once: true, Scripts: []headwater.Script{{SQL: create}}}), "another process holds")
 	wantMessage(t, guest.Exec(ctx, "SELECT FRAGILE(n + 1) FROM numbers"), "FRAGILE panicked")
+	api := httptest.NewServer(http.NotFoundHandler())
+	defer api.Close()
+	must(t, holder.Exec(ctx, "CREATE LOOKUP TABLE names (n INT PRIMARY KEY, name STRING) WITH (uri = '"+api.URL+"/{n}')"))
+	wantMessage(t, guest.Exec(ctx, "SELECT HALF(numbers.n) FROM numbers JOIN names ON numbers.n = names.n"), "join a lookup table")
 
 	var last error
 	for _, last = range guest.Query(ctx, "SELECT HALF(n) FROM numbers EMIT CHANGES") {

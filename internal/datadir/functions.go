@@ -43,5 +43,5 @@ func (d *Dir) explainUnknown(l *link, err error) error {
 	if name == nil || !slices.ContainsFunc(d.options.Functions, func(f function.Function) bool { return strings.EqualFold(f.Name, name[1]) }) {
 		return err
 	}
-	return fmt.Errorf("%s is this program's function, but another process holds the data directory, and runs every call that is not only SELECTs: stop that process, or start this program first: %w", name[1], err)
+	return fmt.Errorf("%s is this program's function, but another process holds the data directory, so only a Query of nothing but SELECTs can call it: stop that process, or start this program first: %w", name[1], err)
 }
