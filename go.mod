@@ -52,6 +52,7 @@ require (
 require (
 	github.com/creack/pty v1.1.24 // indirect
 	github.com/peterh/liner v1.2.3 // indirect
+	github.com/twmb/franz-go/pkg/sr v1.9.0 // indirect
 )
 
 require (

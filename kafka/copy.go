@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/headwater-stream/headwater/internal/engine"
+	"github.com/headwater-stream/headwater/internal/format/registry"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/store/embedded"
 	kafkastore "github.com/headwater-stream/headwater/internal/store/kafka"
@@ -33,6 +34,11 @@ func Copy(ctx context.Context, dir string, to Config, logger *slog.Logger) (_ Co
 	defer func() { err = errors.Join(err, from.Close()) }()
 	if err := engine.CheckForCluster(ctx, from); err != nil {
 		return Copied{}, fmt.Errorf("cannot copy %s: %w", dir, err)
+	}
+	if used, err := registry.InUse(ctx, from); err != nil {
+		return Copied{}, err
+	} else if used && to.SchemaRegistry != nil {
+		return Copied{}, fmt.Errorf("cannot copy %s to a deployment with an outside schema registry, since its records name the built-in one's schemas: leave that setting out", dir)
 	}
 	cache, err := os.MkdirTemp("", "headwater-copy")
 	if err != nil {

@@ -6,9 +6,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"log/slog"
 
 	"github.com/headwater-stream/headwater"
+	"github.com/headwater-stream/headwater/internal/format/registry"
+	"github.com/headwater-stream/headwater/internal/format/registry/outside"
 	"github.com/headwater-stream/headwater/internal/store"
 	kafkastore "github.com/headwater-stream/headwater/internal/store/kafka"
 )
@@ -31,7 +34,14 @@ type Config struct {
 	ReplicationFactor int
 	// Partitions is how many a new topic has if its statement does not say. The default is 1.
 	Partitions int
+	// SchemaRegistry, if set, keeps the schemas of AVRO, JSON_SR and PROTOBUF in place of
+	// the built-in registry. Give every process of the deployment the same.
+	SchemaRegistry *SchemaRegistry
 }
+
+// SchemaRegistry is a server with the REST API of Confluent's Schema Registry: its URL,
+// and if need be a User and Password or a Token, and TLS.
+type SchemaRegistry = outside.Config
 
 // SASL is a user's name and password, and the mechanism for them: PLAIN, SCRAM-SHA-256
 // or SCRAM-SHA-512.
@@ -45,7 +55,14 @@ func On(c Config) headwater.Option {
 		if err != nil {
 			return nil, err
 		}
-		return s, nil
+		if c.SchemaRegistry == nil {
+			return s, nil
+		}
+		schemas, err := outside.New(*c.SchemaRegistry, s)
+		if err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+		return paired{s, schemas}, nil
 	}
 	return headwater.WithCluster(headwater.Cluster{Open: open, Partitions: c.Partitions})
 }
@@ -54,4 +71,19 @@ func (c Config) storeOptions(dir string, logger *slog.Logger) kafkastore.Options
 	return kafkastore.Options{
 		Brokers: c.Brokers, ServiceID: cmp.Or(c.ServiceID, DefaultServiceID), Dir: dir, TLS: c.TLS, SASL: c.SASL, ReplicationFactor: c.ReplicationFactor, Logger: logger,
 	}
+}
+
+// paired is a store with an outside registry.
+type paired struct {
+	*kafkastore.Store
+	schemas *outside.Registry
+}
+
+var _ registry.Paired = paired{}
+
+func (p paired) Registry() registry.Registry { return p.schemas }
+
+func (p paired) Close() error {
+	p.schemas.Close()
+	return p.Store.Close()
 }

@@ -26,6 +26,11 @@ type KafkaFlags struct {
 	KafkaSASL              string `name:"kafka-sasl" default:"SCRAM-SHA-512" env:"HEADWATER_KAFKA_SASL" placeholder:"MECHANISM" help:"PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512 (the default)."`
 	KafkaReplicationFactor int    `env:"HEADWATER_KAFKA_REPLICATION_FACTOR" placeholder:"N" help:"Of new topics (default: the brokers' own)."`
 	KafkaPartitions        int    `env:"HEADWATER_KAFKA_PARTITIONS" placeholder:"N" help:"Of a new topic whose statement does not say (default: 1)."`
+
+	SchemaRegistry     string `env:"HEADWATER_SCHEMA_REGISTRY" placeholder:"URL" help:"Keep schemas in this registry, which other clients share. To sign in, set HEADWATER_SCHEMA_REGISTRY_AUTH to USER:PASSWORD, or HEADWATER_SCHEMA_REGISTRY_TOKEN."`
+	SchemaRegistryCA   string `name:"schema-registry-tls-ca" env:"HEADWATER_SCHEMA_REGISTRY_TLS_CA" placeholder:"FILE" help:"As --kafka-tls-ca, for the registry."`
+	SchemaRegistryCert string `name:"schema-registry-tls-cert" env:"HEADWATER_SCHEMA_REGISTRY_TLS_CERT" placeholder:"FILE" help:"As --kafka-tls-cert."`
+	SchemaRegistryKey  string `name:"schema-registry-tls-key" env:"HEADWATER_SCHEMA_REGISTRY_TLS_KEY" placeholder:"FILE" help:"As --kafka-tls-key."`
 }
 
 func (f KafkaFlags) kafkaConfig() (c kafka.Config, err error) {
@@ -41,30 +46,41 @@ func (f KafkaFlags) kafkaConfig() (c kafka.Config, err error) {
 	case password != "":
 		return c, errors.New(passwordVariable + " is set, and no user: add --kafka-user")
 	}
-	c.TLS, err = f.tlsConfig()
+	if c.TLS, err = tlsConfig("--kafka-tls", f.KafkaCA, f.KafkaCert, f.KafkaKey); err != nil {
+		return c, err
+	} else if f.KafkaTLS && c.TLS == nil {
+		c.TLS = &tls.Config{}
+	}
+	if f.SchemaRegistry != "" {
+		r := &kafka.SchemaRegistry{URL: f.SchemaRegistry, Token: os.Getenv("HEADWATER_SCHEMA_REGISTRY_TOKEN")}
+		r.User, r.Password, _ = strings.Cut(os.Getenv("HEADWATER_SCHEMA_REGISTRY_AUTH"), ":")
+		r.TLS, err = tlsConfig("--schema-registry-tls", f.SchemaRegistryCA, f.SchemaRegistryCert, f.SchemaRegistryKey)
+		c.SchemaRegistry = r
+	}
 	return c, err
 }
 
-func (f KafkaFlags) tlsConfig() (*tls.Config, error) {
-	if !f.KafkaTLS && f.KafkaCA+f.KafkaCert+f.KafkaKey == "" {
+// tlsConfig reads the files that the flags with a prefix name. It is nil if there are none.
+func tlsConfig(flags, ca, cert, key string) (*tls.Config, error) {
+	if ca+cert+key == "" {
 		return nil, nil
 	}
 	config := &tls.Config{}
-	if f.KafkaCA != "" {
-		text, err := os.ReadFile(f.KafkaCA)
+	if ca != "" {
+		text, err := os.ReadFile(ca)
 		if err != nil {
-			return nil, fmt.Errorf("--kafka-tls-ca: %w", err)
+			return nil, fmt.Errorf("%s-ca: %w", flags, err)
 		}
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
-			return nil, fmt.Errorf("--kafka-tls-ca: %s has no certificate in PEM", f.KafkaCA)
+			return nil, fmt.Errorf("%s-ca: %s has no certificate in PEM", flags, ca)
 		}
 	}
-	if (f.KafkaCert == "") != (f.KafkaKey == "") {
-		return nil, errors.New("a client certificate needs both --kafka-tls-cert and --kafka-tls-key")
-	} else if f.KafkaCert != "" {
-		pair, err := tls.LoadX509KeyPair(f.KafkaCert, f.KafkaKey)
+	if (cert == "") != (key == "") {
+		return nil, fmt.Errorf("a client certificate needs both %s-cert and %[1]s-key", flags)
+	} else if cert != "" {
+		pair, err := tls.LoadX509KeyPair(cert, key)
 		if err != nil {
-			return nil, fmt.Errorf("--kafka-tls-cert and --kafka-tls-key: %w", err)
+			return nil, fmt.Errorf("%s-cert and %[1]s-key: %w", flags, err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

@@ -155,6 +155,8 @@ func (a *app) open() (*headwater.Bus, error) {
 			return nil, err
 		}
 		options = append(options, kafka.On(config))
+	} else if a.SchemaRegistry != "" {
+		return nil, errors.New("--schema-registry needs --kafka: a data directory keeps its own schemas")
 	}
 	return headwater.Open(a.Data, options...)
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/format/registry"
 	"github.com/headwater-stream/headwater/internal/source"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/sql/record"
@@ -88,7 +90,10 @@ func (in *ingest) emit(b source.Batch) task.Step {
 }
 
 func failing(err error) task.Step {
-	return func(context.Context, *task.Tx) error { return task.Permanent(err) }
+	if !errors.Is(err, registry.ErrUnavailable) {
+		err = task.Permanent(err)
+	}
+	return func(context.Context, *task.Tx) error { return err }
 }
 
 // prepare gives a batch its keys and times.
@@ -98,7 +103,10 @@ func (in *ingest) prepare(b source.Batch) (store.Records, *task.Decoded, error) 
 	}
 	decoded := in.codec.Adopt(b.Rows, b.Faults, b.Times)
 	// A key that cannot be written is NULL. Readers take the key columns from the value.
-	keys, _ := in.codec.EncodeKeys(decoded.Rows)
+	keys, faults := in.codec.EncodeKeys(decoded.Rows)
+	if err := registry.Outage(faults); err != nil {
+		return store.Records{}, nil, err
+	}
 	if b.Keys != nil && len(in.codec.Relation.Indexes(catalog.RoleKey)) == 0 {
 		keys = b.Keys
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/headwater-stream/headwater/internal/format/registry"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
 )
@@ -147,7 +148,8 @@ func (w *worker) sumAt(ctx context.Context, partition int, offset store.Offset) 
 			return "", err
 		}
 		if records.Len() > 0 {
-			return w.sumOf(w.rows(w.input.Decode(records)), 0), nil
+			decoded := w.input.Decode(records)
+			return w.sumOf(w.rows(decoded), 0), registry.Outage(decoded.Faults)
 		}
 	}
 	return "", nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/format/registry"
 	"github.com/headwater-stream/headwater/internal/store"
 )
 
@@ -40,7 +41,7 @@ func (in Input) FromStore(ctx context.Context, s store.Store, at store.Partition
 				}
 				b := in.Decode(records)
 				b.Offsets = records.Offsets
-				return b, nil
+				return b, registry.Outage(b.Faults)
 			}
 			if !yield(Piece{block.Next, block.Bytes, load}, err) {
 				return

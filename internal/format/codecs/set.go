@@ -28,8 +28,8 @@ type Set struct {
 	byID     sync.Map // The *Schema of each id that a record has named.
 }
 
-// New returns the formats, with schemas kept in s. It does not touch s.
-func New(s store.Store) *Set { return &Set{registry: registry.InStore(s)} }
+// New returns the formats, with the schema registry of s. It does not touch s.
+func New(s store.Store) *Set { return &Set{registry: registry.Of(s)} }
 
 // Registry returns the schema registry.
 func (s *Set) Registry() registry.Registry { return s.registry }

@@ -7,6 +7,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/store"
 )
 
 // Errors that callers tell apart with errors.Is.
@@ -15,6 +18,16 @@ var (
 	// ErrUnavailable says nothing of the data or the request: try again later.
 	ErrUnavailable = errors.New("the schema registry is unavailable")
 )
+
+// Outage returns the first of the faults that is ErrUnavailable, and so not its row's own.
+func Outage(faults []column.Fault) error {
+	for _, f := range faults {
+		if errors.Is(f.Err, ErrUnavailable) {
+			return f.Err
+		}
+	}
+	return nil
+}
 
 // Language is what a schema is written in.
 type Language string
@@ -68,6 +81,20 @@ type Registry interface {
 	// longer see its versions so far. Records and references that name them stay
 	// readable.
 	Retire(ctx context.Context, subject string) error
+}
+
+// Paired is a store whose records name the schemas of a registry that is not in it.
+type Paired interface {
+	store.Store
+	Registry() Registry
+}
+
+// Of returns the registry whose schemas a store's records name.
+func Of(s store.Store) Registry {
+	if paired, ok := s.(Paired); ok {
+		return paired.Registry()
+	}
+	return InStore(s)
 }
 
 // Subject names the subject of a topic's keys or values.

@@ -28,6 +28,8 @@ type entry struct {
 	Subject string `json:"subject"`
 	Schema  Schema `json:"schema,omitzero"`
 	Retire  bool   `json:"retire,omitzero"` // Instead of a Schema.
+	// Outside makes this the only entry: the store's records name another registry's ids.
+	Outside bool `json:"outside,omitzero"`
 }
 
 type stored struct {
@@ -126,9 +128,41 @@ func (r *stored) load(ctx context.Context, state store.State) error {
 		if e.Version != storedVersion {
 			return fmt.Errorf("registration %d is stored in version %d, which needs a newer Headwater", r.entries, e.Version)
 		}
+		if e.Outside {
+			return errDisplaced
+		}
 		r.add(e)
 	}
 	return nil
+}
+
+var errDisplaced = errors.New("this deployment keeps its schemas in an outside registry, and this process is given none: set --schema-registry, as for the others")
+
+// InUse reports whether the registry that s keeps has any schema.
+func InUse(ctx context.Context, s store.Store) (bool, error) {
+	r := InStore(s).(*stored)
+	if _, err := r.ByID(ctx, 0); !errors.Is(err, ErrNotFound) {
+		return false, err
+	}
+	return r.entries > 0, nil
+}
+
+// Displace durably puts the registry that s keeps out of use, unless it has schemas.
+// Ids of two registries in one store's records could not be told apart.
+func Displace(ctx context.Context, s store.Store) error {
+	_, err := InUse(ctx, s)
+	if r := InStore(s).(*stored); err == nil {
+		err = r.write(ctx, func() (*entry, error) {
+			if r.entries > 0 {
+				return nil, unavailable(errors.New("this deployment's records name the schemas of the built-in registry, so it cannot take an outside one: leave out --schema-registry, or choose another service id"))
+			}
+			return &entry{Outside: true}, nil
+		})
+	}
+	if errors.Is(err, errDisplaced) {
+		return nil
+	}
+	return err
 }
 
 func (r *stored) add(e entry) {
@@ -167,6 +201,8 @@ func (r *stored) Register(ctx context.Context, subject string, s Schema) (int, e
 func (r *stored) Retire(ctx context.Context, subject string) error {
 	if _, err := r.Version(ctx, subject, Latest); errors.Is(err, ErrNotFound) {
 		return nil
+	} else if err != nil {
+		return err
 	}
 	return r.write(ctx, func() (*entry, error) { return &entry{Subject: subject, Retire: true}, nil })
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/format/registry"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/sql/record"
 	"github.com/headwater-stream/headwater/internal/store"
@@ -147,8 +148,8 @@ func recordKeys(codec *record.Codec, n int, key func(i int) []byte) (*column.Vec
 	if err := readKeys(columns, n, key); err != nil {
 		return nil, err
 	}
-	encoded, _ := codec.EncodeKeys(rows)
-	return encoded, nil
+	encoded, faults := codec.EncodeKeys(rows)
+	return encoded, registry.Outage(faults)
 }
 
 // entryHead is the start of an entry.
