@@ -45,6 +45,10 @@ func Copy(ctx context.Context, dir string, to Config, logger *slog.Logger) (_ Co
 		return Copied{}, err
 	}
 	defer os.RemoveAll(cache)
+	options, err := to.storeOptions(cache, logger)
+	if err != nil {
+		return Copied{}, err
+	}
 	finish := func(ctx context.Context, to store.Store) error { return engine.Transplant(ctx, from, to) }
-	return kafkastore.Copy{From: from, Group: engine.WorkerGroup, Finish: finish}.To(ctx, to.storeOptions(cache, logger))
+	return kafkastore.Copy{From: from, Group: engine.WorkerGroup, Finish: finish}.To(ctx, options)
 }

@@ -8,10 +8,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"os"
 
 	"github.com/headwater-stream/headwater"
 	"github.com/headwater-stream/headwater/internal/format/registry"
 	"github.com/headwater-stream/headwater/internal/format/registry/outside"
+	"github.com/headwater-stream/headwater/internal/source"
 	"github.com/headwater-stream/headwater/internal/store"
 	kafkastore "github.com/headwater-stream/headwater/internal/store/kafka"
 )
@@ -34,6 +36,11 @@ type Config struct {
 	ReplicationFactor int
 	// Partitions is how many a new topic has if its statement does not say. The default is 1.
 	Partitions int
+	// Bucket, if set, takes the values that are too large for the brokers, and their topics
+	// get pointers. It is s3://BUCKET or azblob://CONTAINER, perhaps with a prefix, and its
+	// credentials come from the environment. Connectors must have the one for it.
+	Bucket     string
+	Connectors []headwater.Connector
 	// SchemaRegistry, if set, keeps the schemas of AVRO, JSON_SR and PROTOBUF in place of
 	// the built-in registry. Give every process of the deployment the same.
 	SchemaRegistry *SchemaRegistry
@@ -51,7 +58,11 @@ type SASL = kafkastore.SASL
 // which several processes may share.
 func On(c Config) headwater.Option {
 	open := func(ctx context.Context, dir string, logger *slog.Logger) (store.Store, error) {
-		s, err := kafkastore.Open(ctx, c.storeOptions(dir, logger))
+		options, err := c.storeOptions(dir, logger)
+		if err != nil {
+			return nil, err
+		}
+		s, err := kafkastore.Open(ctx, options)
 		if err != nil {
 			return nil, err
 		}
@@ -67,10 +78,14 @@ func On(c Config) headwater.Option {
 	return headwater.WithCluster(headwater.Cluster{Open: open, Partitions: c.Partitions})
 }
 
-func (c Config) storeOptions(dir string, logger *slog.Logger) kafkastore.Options {
-	return kafkastore.Options{
+func (c Config) storeOptions(dir string, logger *slog.Logger) (options kafkastore.Options, err error) {
+	options = kafkastore.Options{
 		Brokers: c.Brokers, ServiceID: cmp.Or(c.ServiceID, DefaultServiceID), Dir: dir, TLS: c.TLS, SASL: c.SASL, ReplicationFactor: c.ReplicationFactor, Logger: logger,
 	}
+	if c.Bucket != "" {
+		options.Bucket, err = source.NewShelf(c.Bucket, c.Connectors, os.LookupEnv)
+	}
+	return options, err
 }
 
 // paired is a store with an outside registry.

@@ -26,6 +26,7 @@ type KafkaFlags struct {
 	KafkaSASL              string `name:"kafka-sasl" default:"SCRAM-SHA-512" env:"HEADWATER_KAFKA_SASL" placeholder:"MECHANISM" help:"PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512 (the default)."`
 	KafkaReplicationFactor int    `env:"HEADWATER_KAFKA_REPLICATION_FACTOR" placeholder:"N" help:"Of new topics (default: the brokers' own)."`
 	KafkaPartitions        int    `env:"HEADWATER_KAFKA_PARTITIONS" placeholder:"N" help:"Of a new topic whose statement does not say (default: 1)."`
+	KafkaBucket            string `env:"HEADWATER_KAFKA_BUCKET" placeholder:"URI" help:"Keep records that are too large for the brokers under s3://BUCKET/PREFIX or azblob://CONTAINER/PREFIX."`
 
 	SchemaRegistry     string `env:"HEADWATER_SCHEMA_REGISTRY" placeholder:"URL" help:"Keep schemas in this registry, which other clients share. To sign in, set HEADWATER_SCHEMA_REGISTRY_AUTH to USER:PASSWORD, or HEADWATER_SCHEMA_REGISTRY_TOKEN."`
 	SchemaRegistryCA   string `name:"schema-registry-tls-ca" env:"HEADWATER_SCHEMA_REGISTRY_TLS_CA" placeholder:"FILE" help:"As --kafka-tls-ca, for the registry."`
@@ -34,7 +35,7 @@ type KafkaFlags struct {
 }
 
 func (f KafkaFlags) kafkaConfig() (c kafka.Config, err error) {
-	c = kafka.Config{ServiceID: f.ServiceID, ReplicationFactor: f.KafkaReplicationFactor, Partitions: f.KafkaPartitions}
+	c = kafka.Config{ServiceID: f.ServiceID, ReplicationFactor: f.KafkaReplicationFactor, Partitions: f.KafkaPartitions, Bucket: f.KafkaBucket, Connectors: connectors()}
 	for broker := range strings.SplitSeq(f.Kafka, ",") {
 		c.Brokers = append(c.Brokers, strings.TrimSpace(broker))
 	}

@@ -21,6 +21,8 @@ type Bucket interface {
 	Put(ctx context.Context, name string, value []byte) error
 	// Get returns what Put was given.
 	Get(ctx context.Context, name string) ([]byte, error)
+	// Close drops any idle connections. The Store's own Close calls it.
+	Close()
 }
 
 const (
@@ -92,7 +94,7 @@ func (c *cluster) getOutside(ctx context.Context, encoded []byte) ([]byte, error
 		return nil, fmt.Errorf("%w: a record has the header %s, and its value is no pointer", store.ErrCorrupt, pointerHeader)
 	}
 	if c.options.Bucket == nil {
-		return nil, errors.New("the record's value is in a bucket, and none is set: set the bucket for large records that its writer had")
+		return nil, errors.New("the record's value is in a bucket, and none is set: set the bucket for large records that its writer had, with --kafka-bucket")
 	}
 	value, err := c.options.Bucket.Get(ctx, p.Object)
 	if err != nil {

@@ -63,3 +63,5 @@ func (b *memoryBucket) Get(_ context.Context, name string) ([]byte, error) {
 	}
 	return value.([]byte), nil
 }
+
+func (*memoryBucket) Close() {}

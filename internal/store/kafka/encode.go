@@ -205,7 +205,7 @@ func (c *cluster) encodeLarge(ctx context.Context, o *output, key, value []byte,
 	case size-len(value)+maxPointerBytes > limit:
 		return tooLarge("shorten its key or headers, or raise the topic's max.message.bytes")
 	case c.options.Bucket == nil:
-		return tooLarge("set a bucket for large records, or raise the topic's max.message.bytes")
+		return tooLarge("set a bucket for large records with --kafka-bucket, or raise the topic's max.message.bytes")
 	default:
 		if value, err = c.putOutside(ctx, o.name, value); err != nil {
 			return err

@@ -177,5 +177,8 @@ func (s *Store) Close() error {
 	giveUp.Stop()
 	s.endCommits(store.ErrClosed)
 	s.clients.close()
+	if s.options.Bucket != nil {
+		s.options.Bucket.Close()
+	}
 	return s.local.close()
 }
