@@ -3,12 +3,10 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 )
 
 func (w *workspace) expectFailure(o outcome, wants ...string) {
@@ -28,7 +26,9 @@ func TestClusterGoesOnFromACopiedDirectory(t *testing.T) {
 	step := func(w *workspace, sales int, click string) {
 		s.publish(s.all[:sales])
 		w.run("run", "pipeline.sql", "more.sql", "--once")
-		w.try(`{"type":"first"}`+"\n"+`{"type":"`+click+`"}`, "append", d.named("@clicks"), "--key", "$.type", "--id", "$.type")
+		if o := w.try(`{"type":"first"}`+"\n"+`{"type":"`+click+`"}`, "append", d.named("@clicks"), "--key", "$.type", "--event-id", "$.type"); o.code != 0 {
+			t.Fatal(o.stderr)
+		}
 		w.run("consume", d.named("@clicks"), "--name", "c", "--once", "--", "processor")
 	}
 	step(before, 1200, "second")
@@ -72,27 +72,4 @@ func TestClusterGoesOnFromACopiedDirectory(t *testing.T) {
 	d.expectAsAlone(s)
 	d.write("sunk.sql", "CREATE SOURCE TABLE sunk (one INT PRIMARY KEY, n INT, ids INT) WITH (uri = 'sqlite:out.db', query = 'SELECT 1 AS one, COUNT(*) AS n, COUNT(DISTINCT id) AS ids FROM sales'); SELECT n, ids FROM sunk")
 	d.expect("the sink's table", d.alone().run("run", "sunk.sql", "--once", "--data", "sunk", "--format", "csv"), "N,IDS\n2000,2000\n")
-}
-
-func TestClusterKeepsLargeRecordsInABucket(t *testing.T) {
-	onRealBuckets(t, func(b *realBucket) {
-		d := newDeployment(b.workspace, fromServices(t, "TEST_KAFKA_BROKERS"))
-		var body strings.Builder
-		for n := time.Now().UnixNano(); body.Len() < 20_000_000; n = n*6364136223846793005 + 1 {
-			fmt.Fprintf(&body, "%x", uint64(n))
-		}
-		f := newFeed(b.T, false, 1, 1)
-		f.publish([]string{`{"id":1,"body":"a"}`, `{"id":2,"body":"` + body.String() + `"}`, `{"id":3,"body":"c"}`})
-		d.write("large.sql", d.named(`CREATE SOURCE STREAM @large (id INT, body STRING) WITH (uri = '`+f.url+`/events');
-			CREATE STREAM @again AS SELECT * FROM @large`))
-		d.expectFailure(d.try("", "run", "large.sql", "--once"), "a record of 200000", "too large", "--kafka-bucket")
-		d.expect("what lies past it", d.sql(d.named("SELECT id FROM @large WHERE id > 1")), "ID\n")
-		d.expectFailure(d.try("", "run", "large.sql", "--once", "--kafka-bucket", strings.Replace(b.uri, "://", "://no-", 1)), "there is no such")
-
-		bucket := "--kafka-bucket=" + b.uri + "large records"
-		d.run("run", "large.sql", "--once", bucket)
-		d.expect("the records", d.run("sql", bucket, "--format", "csv", "-e", d.named("SELECT id, body FROM @again")), "ID,BODY\n1,a\n2,"+body.String()+"\n3,c\n")
-		d.expectFailure(d.try("", "read", d.named("@AGAIN")), "--kafka-bucket")
-		d.expectFailure(d.try("", "status", "--kafka-bucket", b.endpoint), "s3://BUCKET")
-	})
 }

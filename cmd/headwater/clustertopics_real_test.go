@@ -1,0 +1,58 @@
+//go:build integration && unix
+
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/headwater-stream/headwater/internal/store"
+	kafkastore "github.com/headwater-stream/headwater/internal/store/kafka"
+)
+
+func TestClusterKeepsLargeRecordsInABucket(t *testing.T) {
+	onRealBuckets(t, func(b *realBucket) {
+		d := newDeployment(b.workspace, fromServices(t, "TEST_KAFKA_BROKERS"))
+		var body strings.Builder
+		for n := time.Now().UnixNano(); body.Len() < 20_000_000; n = n*6364136223846793005 + 1 {
+			fmt.Fprintf(&body, "%x", uint64(n))
+		}
+		f := newFeed(b.T, false, 1, 1)
+		f.publish([]string{`{"id":1,"body":"a"}`, `{"id":2,"body":"` + body.String() + `"}`, `{"id":3,"body":"c"}`})
+		d.write("large.sql", d.named(`CREATE SOURCE STREAM @large (id INT, body STRING) WITH (uri = '`+f.url+`/events');
+			CREATE STREAM @again AS SELECT * FROM @large`))
+		d.expectFailure(d.try("", "run", "large.sql", "--once"), "a record of 200000", "too large", "--kafka-bucket")
+		d.expect("what lies past it", d.sql(d.named("SELECT id FROM @large WHERE id > 1")), "ID\n")
+		d.expectFailure(d.try("", "run", "large.sql", "--once", "--kafka-bucket", strings.Replace(b.uri, "://", "://no-", 1)), "there is no such")
+
+		bucket := "--kafka-bucket=" + b.uri + "large records"
+		d.run("run", "large.sql", "--once", bucket)
+		d.expect("the records", d.run("sql", bucket, "--format", "csv", "-e", d.named("SELECT id, body FROM @again")), "ID,BODY\n1,a\n2,"+body.String()+"\n3,c\n")
+		d.expectFailure(d.try("", "read", d.named("@AGAIN")), "--kafka-bucket")
+		d.expectFailure(d.try("", "status", "--kafka-bucket", b.endpoint), "s3://BUCKET")
+	})
+}
+
+func TestClusterTrimsRepartitionTopics(t *testing.T) {
+	brokers := fromServices(t, "TEST_KAFKA_BROKERS")
+	d := newDeployment(newWorkspace(t), brokers)
+	d.sql(d.named(`CREATE STREAM s (k STRING KEY, n INT) WITH (kafka_topic = '@s', partitions = 2, format = 'JSON');
+		CREATE TABLE @sums AS SELECT n % 2 AS odd, SUM(n) AS total FROM s GROUP BY n % 2`))
+	for round := 1; round <= 3; round++ {
+		d.expect("the sum", d.sql(d.named("INSERT INTO s VALUES ('a', 1); SELECT total FROM @sums")), fmt.Sprintf("TOTAL\n%d\n", round))
+	}
+	s, err := kafkastore.Open(t.Context(), kafkastore.Options{Brokers: []string{brokers}, ServiceID: d.id, Dir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	name := regexp.MustCompile(`_headwater_repartition_\w+`).FindString(d.sql("SHOW ALL TOPICS"))
+	bounds, err := s.Bounds(t.Context(), name)
+	if !slices.ContainsFunc(bounds, func(b store.Span) bool { return b.Start > 0 }) {
+		t.Errorf("topic %s has the bounds %v: %v", name, bounds, err)
+	}
+}
