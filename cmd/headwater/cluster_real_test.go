@@ -269,6 +269,22 @@ func TestClusterOnceUnderKills(t *testing.T) {
 	d.expectAsAlone(s)
 }
 
+func TestClusterRebuildsBesideWorkers(t *testing.T) {
+	d := newDeployment(newWorkspace(t), fromServices(t, "TEST_KAFKA_BROKERS"))
+	s := d.sell(200)
+	s.publish(s.all)
+	c := &crew{deployment: d, byName: map[string]*exec.Cmd{}}
+	c.start(2)
+	d.run("run", "pipeline.sql", "--once")
+	d.run("run", "pipeline.sql", "--once", "--rebuild", d.named("@totals"), "--rebuild", d.named("@placed"))
+	d.expectAsAlone(s)
+
+	d.sql(d.named("INSERT INTO @placed (id) VALUES (-1)"))
+	if o := d.try("", "run", "pipeline.sql", "--once", "--rebuild", d.named("@placed")); !strings.Contains(o.stderr, "would delete 1 record that") {
+		t.Errorf("a rebuild that would lose a row gave %+v", o)
+	}
+}
+
 func TestClusterKeepsDeploymentsAndDirectoriesApart(t *testing.T) {
 	w := newWorkspace(t)
 	brokers := fromServices(t, "TEST_KAFKA_BROKERS")

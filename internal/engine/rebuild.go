@@ -9,6 +9,7 @@ import (
 
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/sql/syntax"
+	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/suggest"
 )
 
@@ -121,22 +122,53 @@ func (c *change) rebuildAll(ctx context.Context) error {
 // checkOnlyResults refuses to empty a topic that has records which no query would
 // write again.
 func (c *change) checkOnlyResults(ctx context.Context, output *catalog.Relation) error {
-	others, err := c.countRecords(ctx, output.Topic)
+	// The ends come first, since the queries may still be writing.
+	bounds, err := c.env.Store.Bounds(ctx, output.Topic)
 	if err != nil {
 		return err
 	}
+	var written int64
 	for _, q := range c.Catalog().Writers(output.Topic) {
 		status, err := c.queryStatus(ctx, q)
 		if err != nil {
 			return err
 		}
-		others -= status.Output.Stored
+		written += status.Output.Stored
+	}
+	if offsetsIn(bounds) <= written {
+		return nil
+	}
+	// Offsets can have gaps, as for the markers of Kafka's transactions.
+	records, err := c.countStored(ctx, output.Topic, bounds)
+	if err != nil {
+		return err
+	}
+	others := records - written
+	if output.Edited {
+		others = max(others, 1) // Compaction may hide what INSERT wrote.
 	}
 	if others > 0 {
 		return fmt.Errorf("%s cannot be rebuilt: that would delete %s that none of its queries wrote. To start afresh all the same, first DROP %s %s DELETE TOPIC CASCADE",
 			output.Name, count(others, "record"), output.Kind, syntax.QuoteName(output.Name))
 	}
 	return nil
+}
+
+// countStored reads a topic to count its records.
+func (e *Engine) countStored(ctx context.Context, topic string, bounds []store.Span) (n int64, _ error) {
+	for p, span := range bounds {
+		for block, err := range e.env.Store.Read(ctx, store.Partition{Topic: topic, Index: p}, span) {
+			if err != nil {
+				return 0, err
+			}
+			records, err := block.Load()
+			if err != nil {
+				return 0, err
+			}
+			n += int64(records.Len())
+		}
+	}
+	return n, nil
 }
 
 func (c *change) redo(ctx context.Context, old *catalog.Query) error {

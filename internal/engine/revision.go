@@ -91,6 +91,12 @@ func (e *Engine) awaitChores(ctx context.Context) (catalog.Head, error) {
 	var last catalog.Head
 	for since := time.Now(); ; {
 		h, err := e.head(ctx)
+		if h.Unfinished && !last.Unfinished && len(e.tasks.list()) > 0 {
+			// Tasks that are on their way out would only fail as their topics go.
+			if next, err := e.readCatalog(ctx); err == nil {
+				e.tasks.stop(e.outdatedBy(next))
+			}
+		}
 		if h != last {
 			last, since = h, time.Now()
 		}

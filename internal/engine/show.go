@@ -10,6 +10,7 @@ import (
 	"github.com/headwater-stream/headwater/internal/source"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/sql/syntax"
+	"github.com/headwater-stream/headwater/internal/store"
 )
 
 func (s *session) show(ctx context.Context, stmt *syntax.Show) (listing, error) {
@@ -91,10 +92,14 @@ func (e *Engine) showTopics(ctx context.Context, all bool) (listing, error) {
 
 func (e *Engine) countRecords(ctx context.Context, topic string) (records int64, err error) {
 	bounds, err := e.env.Store.Bounds(ctx, topic)
+	return offsetsIn(bounds), err
+}
+
+func offsetsIn(bounds []store.Span) (n int64) {
 	for _, span := range bounds {
-		records += int64(span.End - span.Start)
+		n += int64(span.End - span.Start)
 	}
-	return records, err
+	return n
 }
 
 func (e *Engine) showQueries(ctx context.Context, c *catalog.Catalog) (listing, error) {
