@@ -71,10 +71,12 @@ func (a *api) writePages(w io.Writer, events iter.Seq[workload.Event], pretty bo
 		if _, err := w.Write(page); err != nil {
 			return err
 		}
-		a.starts = append(a.starts, a.starts[len(a.starts)-1]+int64(len(page)))
+		a.starts = append(a.starts, a.bytes()+int64(len(page)))
 	}
 	return nil
 }
+
+func (a *api) bytes() int64 { return a.starts[len(a.starts)-1] }
 
 func (a *api) pageURL(page int) string { return a.URL + "/events?page=" + strconv.Itoa(page) }
 

@@ -119,9 +119,9 @@ func TestCompareAlternatesAndTakesMedians(t *testing.T) {
 		}, func(context.Context, string) error { return verdict }}
 	}
 	var out strings.Builder
-	b, in := &bench{out: &out}, input{dir: t.TempDir(), records: 100}
+	b, in := &bench{out: &out}, input{dir: t.TempDir(), records: 100, bytes: 20e6}
 	err := b.compare(t.Context(), in, 3, taking("A", 9, 1, 2), taking("B", 5, 6, 4))
-	const want = "A 2.000 1.000-9.000 50 0.00 9 B 5.000 4.000-6.000 20 0.00 6 2.50x"
+	const want = "A 100 2.000 1.000-9.000 50 10 0.00 9 B 100 5.000 4.000-6.000 20 4 0.00 6 2.50x"
 	if got := strings.Join(strings.Fields(out.String()), " "); err != nil || order != "ABABAB" || !strings.HasSuffix(got, want) {
 		t.Errorf("ran %s and printed %s, %v", order, got, err)
 	}

@@ -77,7 +77,7 @@ func (b *bench) benthos(ctx context.Context, config, input string, check checker
 				}
 				return command{args: []string{path, "run", "job.yaml"}, env: []string{collector, "BENCH_INPUT=" + input}}.measure(ctx, dir)
 			},
-			check: func(_ context.Context, dir string) error { return check.file(filepath.Join(dir, "out.jsonl")) },
+			check: check.of("out.jsonl"),
 		}
 	}
 	return []entrant{with("GOGC=100"), with("GOGC=800")}, err

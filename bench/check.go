@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/workload"
@@ -25,6 +27,11 @@ func (check checker) file(path string) error {
 	}
 	defer f.Close()
 	return check(f)
+}
+
+// of checks a file that a run has left in its directory.
+func (check checker) of(name string) func(context.Context, string) error {
+	return func(_ context.Context, dir string) error { return check.file(filepath.Join(dir, name)) }
 }
 
 // exactly wants the events' bytes, one a line, in order.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"text/tabwriter"
 	"time"
 )
 
@@ -23,29 +22,35 @@ type entrant struct {
 // compare runs the entrants in turn, so that a change in the machine's load falls
 // on all alike. It prints how many times as fast the first is as each of the rest.
 func (b *bench) compare(ctx context.Context, in input, runs int, entrants ...entrant) error {
+	r, err := in.race(ctx, runs, entrants)
+	if err != nil {
+		return err
+	}
+	return b.report(r)
+}
+
+func (in input) race(ctx context.Context, runs int, entrants []entrant) (result, error) {
+	r := result{Title: in.title, Shape: in.shape, Runs: runs, Peerless: in.peerless}
 	costs := make([][]usage, len(entrants))
 	for range runs {
 		for i, e := range entrants {
 			u, err := e.once(ctx, in.dir)
 			if err != nil {
-				return fmt.Errorf("%s: %w", e.name, err)
+				return r, fmt.Errorf("%s: %w", e.name, err)
 			}
 			costs[i] = append(costs[i], u)
 		}
 	}
-	fmt.Fprintf(b.out, "\n%s: %d records, median of %d, answers checked\n", in.title, in.records, runs)
-	table := tabwriter.NewWriter(b.out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\tprogram\tseconds\trange\trecords/s\tCPU seconds\tpeak MiB\tour lead")
 	for i, e := range entrants {
-		m, lead := summarize(costs[i]), ""
-		if i > 0 {
-			lead = fmt.Sprintf("%.2fx", m.Wall.Seconds()/summarize(costs[0]).Wall.Seconds())
-		}
-		fmt.Fprintf(table, "\t%s\t%.3f\t%.3f-%.3f\t%.0f\t%.2f\t%d\t%s\n", e.name, m.Wall.Seconds(), m.fastest.Seconds(), m.slowest.Seconds(),
-			float64(in.records)/m.Wall.Seconds(), m.CPU.Seconds(), m.PeakBytes>>20, lead)
+		p := summarize(costs[i])
+		p.Name, p.Records, p.Bytes = e.name, in.records, in.bytes
+		r.Programs = append(r.Programs, p)
 	}
-	return table.Flush()
+	return r, nil
 }
+
+// checkedAlready is the check of an entrant whose answer is checked before or during its run.
+func checkedAlready(context.Context, string) error { return nil }
 
 // once removes the run's files, lest their unsynced writes slow the next run.
 func (e entrant) once(ctx context.Context, parent string) (usage, error) {
@@ -64,19 +69,16 @@ func (e entrant) once(ctx context.Context, parent string) (usage, error) {
 	return u, nil
 }
 
-// summary has the median times of several runs, and their highest peak of memory.
-type summary struct {
-	usage
-	fastest, slowest time.Duration
-}
-
-func summarize(runs []usage) summary {
+func summarize(runs []usage) program {
 	var walls, cpus []time.Duration
 	for _, u := range runs {
 		walls, cpus = append(walls, u.Wall), append(cpus, u.CPU)
 	}
 	peak := slices.MaxFunc(runs, func(a, b usage) int { return cmp.Compare(a.PeakBytes, b.PeakBytes) }).PeakBytes
-	return summary{usage{median(walls), median(cpus), peak}, slices.Min(walls), slices.Max(walls)}
+	return program{
+		Seconds: median(walls).Seconds(), Fastest: slices.Min(walls).Seconds(), Slowest: slices.Max(walls).Seconds(),
+		CPUSeconds: median(cpus).Seconds(), PeakBytes: peak,
+	}
 }
 
 func median(times []time.Duration) time.Duration {

@@ -21,8 +21,12 @@ func executable(dir, name string) string {
 
 func buildHeadwater(ctx context.Context, dir string) (headwater, error) {
 	path := executable(dir, "headwater")
-	build := command{args: []string{"go", "build", "-o", path, "github.com/headwater-stream/headwater/cmd/headwater"}, env: []string{"CGO_ENABLED=0"}}
-	return headwater(path), build.run(ctx, nil)
+	return headwater(path), build(ctx, path, "cmd/headwater")
+}
+
+// build compiles a command of this module.
+func build(ctx context.Context, path, pkg string) error {
+	return command{args: []string{"go", "build", "-o", path, "github.com/headwater-stream/headwater/" + pkg}, env: []string{"CGO_ENABLED=0"}}.run(ctx, nil)
 }
 
 // dataDir is where a run keeps its data.
@@ -33,12 +37,12 @@ func (h headwater) command(data string, args ...string) command {
 }
 
 // runOnce times a script until its tasks have caught up.
-func (h headwater) runOnce(ctx context.Context, dir, data, script string) (usage, error) {
+func (h headwater) runOnce(ctx context.Context, dir, data, script string, flags ...string) (usage, error) {
 	path := filepath.Join(dir, "job.sql")
 	if err := os.WriteFile(path, []byte(script), 0o600); err != nil {
 		return usage{}, err
 	}
-	return h.command(data, "run", path, "--once", "--format", "json").measure(ctx, dir)
+	return h.command(data, append([]string{"run", path, "--once", "--format", "json"}, flags...)...).measure(ctx, dir)
 }
 
 // entrant runs a script in a new data directory, and checks what the command
@@ -51,9 +55,16 @@ func (h headwater) entrant(script string, check checker, args ...string) entrant
 	}
 }
 
+// tableEntrant runs a script, and checks the rows of one of its tables.
+func (h headwater) tableEntrant(script, table string, check checker) entrant {
+	return h.entrant(script, check, "sql", "-e", "SELECT * FROM "+table+";", "--format", "json")
+}
+
 func sqlString(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
 
 const eventColumns = "id STRING, type STRING, repo STRUCT<name STRING>, created_at TIMESTAMP"
+
+const eventsFromTopic = "CREATE STREAM events (" + eventColumns + ") WITH (kafka_topic = 'events', value_format = 'JSON');\n"
 
 func eventsFromAPI(a *api) string {
 	return fmt.Sprintf("CREATE SOURCE STREAM events (%s) WITH (uri = %s, event_id = '$.id');\n", eventColumns, sqlString(a.pageURL(1)))

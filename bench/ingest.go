@@ -19,6 +19,7 @@ func ingest(ctx context.Context, b *bench, in input) error {
 		return err
 	}
 	defer a.Close()
+	in.bytes = a.bytes()
 	return b.compare(ctx, in, b.runs, entrants...)
 }
 
@@ -53,7 +54,7 @@ func (b *bench) ingesters(ctx context.Context, in input) (*api, []entrant, error
 // manyIDs fills a directory with random ids, and then times an ingest into it.
 func manyIDs(ctx context.Context, b *bench, in input) error {
 	options := workload.Options{Seed: b.seed + 1, UUIDs: true, Small: true}
-	old := input{title: in.title + ", filling with small events", dir: in.dir, records: b.scaled(10_000_000)}
+	old := input{title: in.title + ", filling with small events", shape: in.shape, dir: in.dir, records: b.scaled(10_000_000)}
 	old.events = workload.Events(old.records, options)
 	full := dataDir(in.dir)
 	if err := b.fill(ctx, old, full); err != nil {
@@ -64,6 +65,7 @@ func manyIDs(ctx context.Context, b *bench, in input) error {
 		return err
 	}
 	defer a.Close()
+	in.bytes = a.bytes()
 	others[0].name += ", empty"
 	oldest, err := serveEvents(in.dir, workload.Events(min(old.records, 10_000), options), false)
 	if err != nil {
@@ -98,6 +100,7 @@ func (b *bench) fill(ctx context.Context, in input, data string) error {
 	}
 	defer os.Remove(a.path)
 	defer a.Close()
+	in.bytes = a.bytes()
 	return b.compare(ctx, in, 1, entrant{
 		name: "headwater",
 		run: func(ctx context.Context, dir string) (usage, error) {

@@ -29,15 +29,19 @@ var (
 type input struct {
 	title   string
 	dir     string // For the job's files. It is removed afterwards.
+	shape   string
 	records int
+	bytes   int64 // Of the records, once a job has written them.
 	events  iter.Seq[workload.Event]
 	pretty  bool
+	// peerless is set if Headwater is compared with itself.
+	peerless bool
 }
 
 func (s settings) input(shape string, records int) (input, error) {
 	if shape != shapeReal {
 		o := workload.Options{Seed: s.seed, UUIDs: shape == shapeUUID, ShuffleKeys: shape == shapeShuffled}
-		return input{records: records, events: workload.Events(records, o), pretty: shape == shapePretty}, nil
+		return input{shape: shape, records: records, events: workload.Events(records, o), pretty: shape == shapePretty}, nil
 	}
 	recording, err := readRecording(s.real)
 	if err != nil {
@@ -45,7 +49,7 @@ func (s settings) input(shape string, records int) (input, error) {
 	}
 	const generatedBytes = 1024
 	records = max(1, records*generatedBytes/recording.MeanBytes())
-	return input{records: records, events: recording.Events(records)}, nil
+	return input{shape: shape, records: records, events: recording.Events(records)}, nil
 }
 
 func readRecording(path string) (*workload.Recording, error) {
@@ -65,12 +69,6 @@ func readRecording(path string) (*workload.Recording, error) {
 		return nil, err
 	}
 	return workload.ParseRecording(lines)
-}
-
-// file writes the events as JSON lines.
-func (in input) file() (path string, err error) {
-	path = filepath.Join(in.dir, "events.jsonl")
-	return path, writeSynced(path, func(w io.Writer) error { return workload.WriteLines(w, in.events) })
 }
 
 // writeSynced makes a file, and leaves none of its writing to slow a timed run.

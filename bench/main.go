@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // job is one kind of work. To add one, write a function that prepares its input
@@ -31,8 +32,14 @@ var jobs = []job{
 	{"ingest", 300_000, allShapes, ingest},
 	{"filter", 300_000, lineShapes, filter},
 	{"ids", 300_000, []string{shapeUUID}, manyIDs},
-	{"count", 1_000_000, lineShapes, count},
-	{"history", 1_000_000, lineShapes, history},
+	{"count", 1_000_000, lineShapes, pushesByRepo().persistent},
+	{"window", 10_000_000, []string{shapeRising}, bidsByWindow().persistent},
+	{"history", 1_000_000, lineShapes, pushesByRepo().history},
+	{"history-window", 10_000_000, []string{shapeRising}, bidsByWindow().history},
+	{"kafka", 1_000_000, lineShapes, kafkaCount},
+	{"append", appendEvents, lineShapes, appends},
+	{"growth", 1_000_000, []string{shapeRising}, growth},
+	{"small", 1_000_000, []string{shapeRising}, small},
 	{"copy", 1_000_000, lineShapes, copyEvents},
 	{"copy-bids", 2_000_000, []string{shapeRising}, copyBids},
 	{"load", 300_000, allShapes, load},
@@ -45,7 +52,7 @@ type settings struct {
 	runs         int
 	scale        float64
 	seed         uint64
-	real         string
+	real, json   string
 	dir, cache   string
 }
 
@@ -53,6 +60,8 @@ type bench struct {
 	settings
 	out       io.Writer
 	headwater headwater
+	datasets  datasets
+	results   results
 }
 
 func main() {
@@ -69,6 +78,9 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if len(args) > 1 && args[0] == launchVerb {
 		return launch(ctx, args[1:])
 	}
+	if len(args) > 0 && args[0] == chartVerb {
+		return chart(args[1:], out)
+	}
 	s, err := parseFlags(args)
 	if err != nil {
 		return err
@@ -81,16 +93,34 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if b.headwater, err = buildHeadwater(ctx, b.dir); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "%s/%s, %d cores, %s, seed %d\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), b.seed)
-	for _, j := range jobs {
-		for _, shape := range j.shapes {
-			if !slices.Contains(b.jobs, j.name) || !slices.Contains(b.shapes, shape) {
-				continue
-			}
-			if err := b.runJob(ctx, j, shape); err != nil {
-				return fmt.Errorf("%s, %s: %w", j.name, shape, err)
-			}
+	machine := fmt.Sprintf("%s/%s, %d cores, %s, seed %d", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), b.seed)
+	b.results = results{Version: resultsVersion, Machine: machine, Scale: b.scale}
+	fmt.Fprintln(out, machine)
+	for _, shape := range b.shapes {
+		if err := b.runShape(ctx, shape); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// runShape runs the chosen jobs on one shape, whose files they share.
+func (b *bench) runShape(ctx context.Context, shape string) error {
+	dir, err := scratch(b.dir)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	b.datasets = datasets{dir, map[string]*dataset{}}
+	for _, j := range jobs {
+		if !slices.Contains(b.jobs, j.name) || !slices.Contains(j.shapes, shape) {
+			continue
+		}
+		start := time.Now()
+		if err := b.runJob(ctx, j, shape); err != nil {
+			return fmt.Errorf("%s, %s: %w", j.name, shape, err)
+		}
+		log.Printf("%s, %s took %v in all", j.name, shape, time.Since(start).Round(time.Second))
 	}
 	return nil
 }
@@ -138,6 +168,7 @@ func parseFlags(args []string) (s settings, err error) {
 	flags.Float64Var(&s.scale, "scale", 1, "factor for the size of every input")
 	flags.Uint64Var(&s.seed, "seed", 1, "seed of the workloads")
 	flags.StringVar(&s.real, "real", "", "`file` of real GitHub events for the shape real, one a line, plain or .gz")
+	flags.StringVar(&s.json, "json", "", "`file` to write the results to, from which \"bench chart FILE...\" draws an SVG")
 	flags.StringVar(&s.dir, "dir", filepath.Join("bench", ".work"), "`directory` for inputs and outputs, on the disk to be measured")
 	flags.StringVar(&s.cache, "cache", filepath.Join(cache, "headwater-bench"), "`directory` in which peers are installed")
 	if err := flags.Parse(args); err != nil {

@@ -1,39 +1,17 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"log"
-	"path/filepath"
-	"regexp"
-	"strings"
 )
 
 // postgres is the uri of a server that a job has started.
 type postgres string
 
-var exported = regexp.MustCompile(`(?m)^export (TEST_SERVICES_DIR|TEST_POSTGRES_URI)=(.*)$`)
-
 // startPostgres starts the server that the tests use, but with every commit synced.
 func startPostgres(ctx context.Context) (p postgres, stop func(), err error) {
-	var root, out bytes.Buffer
-	if err := (command{args: []string{"go", "list", "-m", "-f", "{{.Dir}}"}}).run(ctx, &root); err != nil {
-		return "", nil, err
-	}
-	services := filepath.Join(strings.TrimSpace(root.String()), ".ci", "services")
-	if err := (command{args: []string{services, "--only", "postgres", "start"}, env: []string{"TEST_POSTGRES_FSYNC=on"}}).run(ctx, &out); err != nil {
-		return "", nil, err
-	}
-	values := map[string]string{}
-	for _, match := range exported.FindAllStringSubmatch(out.String(), -1) {
-		values[match[1]] = match[2]
-	}
-	return postgres(values["TEST_POSTGRES_URI"] + "?sslmode=disable"), func() {
-		if err := (command{args: []string{services, "stop"}, env: []string{"TEST_SERVICES_DIR=" + values["TEST_SERVICES_DIR"]}}).run(context.WithoutCancel(ctx), nil); err != nil {
-			log.Print(err)
-		}
-	}, nil
+	values, stop, err := startService(ctx, "postgres", "TEST_POSTGRES_FSYNC=on")
+	return postgres(values["TEST_POSTGRES_URI"] + "?sslmode=disable"), stop, err
 }
 
 func (p postgres) psql(statements ...string) command {

@@ -113,9 +113,9 @@ func (c *connection) cpu() (time.Duration, error) {
 
 var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
-// peakSoFar returns the server's highest resident memory, or 0 on a system other than Linux.
-func (s *served) peakSoFar() int64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
+// peakOf returns a running process's highest resident memory, or 0 on a system other than Linux.
+func peakOf(pid int) int64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	match := peakLine.FindSubmatch(status)
 	if match == nil {
 		return 0
@@ -124,9 +124,9 @@ func (s *served) peakSoFar() int64 {
 	return kib << 10
 }
 
-// withServer starts a server that has run some statements.
-func (b *bench) withServer(ctx context.Context, in input, sql string, use func(*served, *connection) error) error {
-	s, err := b.headwater.serve(ctx, in.dir)
+// withServer starts a server that has run some statements, and kills it afterwards.
+func (h headwater) withServer(ctx context.Context, dir, sql string, use func(*served, *connection) error) error {
+	s, err := h.serve(ctx, dir)
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ const (
 // queries, of which no two are the same. One more client has stopped reading.
 func pushes(ctx context.Context, b *bench, in input) error {
 	const create = "CREATE STREAM events (n BIGINT, kind INT, text STRING) WITH (kafka_topic = 'events', value_format = 'JSON', partitions = 1);"
-	return b.withServer(ctx, in, create, func(s *served, control *connection) error {
+	return b.headwater.withServer(ctx, in.dir, create, func(s *served, control *connection) error {
 		var clients []*connection
 		closeAll := func() {
 			for _, c := range clients {
@@ -209,7 +209,7 @@ func pushes(ctx context.Context, b *bench, in input) error {
 		}
 		fmt.Fprintf(b.out, "\n%s: %d events to %d push queries beside a stalled one, answers checked\n", in.title, in.records, pushClients)
 		fmt.Fprintf(b.out, "  until a row arrives: %s\n  until its append is answered: %s\n  server: %.1f ms of CPU an event, peak %d MiB\n",
-			spread(delays), spread(waits), cpu.Seconds()*1000/float64(in.records), s.peakSoFar()>>20)
+			spread(delays), spread(waits), cpu.Seconds()*1000/float64(in.records), peakOf(s.cmd.Process.Pid)>>20)
 		return nil
 	})
 }
@@ -258,7 +258,7 @@ const lookupClients = 16
 func keyLookups(ctx context.Context, b *bench, in input) error {
 	const create = `CREATE STREAM events (k STRING, n BIGINT) WITH (kafka_topic = 'events', value_format = 'JSON', partitions = 1);
 		CREATE TABLE totals AS SELECT k, COUNT(*) AS events, SUM(n) AS n FROM events GROUP BY k;`
-	return b.withServer(ctx, in, create, func(s *served, control *connection) error {
+	return b.headwater.withServer(ctx, in.dir, create, func(s *served, control *connection) error {
 		for chunk := range slices.Chunk(rand.New(rand.NewPCG(b.seed, 0)).Perm(in.records), 10_000) {
 			var events strings.Builder
 			for _, n := range chunk {
@@ -283,12 +283,13 @@ func keyLookups(ctx context.Context, b *bench, in input) error {
 		if err := lookup(control, rand.New(rand.NewPCG(b.seed, 0))); err != nil {
 			return err
 		}
+		in.peerless = true
 		var round uint64
 		timed := func(name string, request func(*connection, *rand.Rand) error) entrant {
 			return entrant{name, func(context.Context, string) (usage, error) {
 				round++
 				return s.hammer(control, in.records, b.seed+round, request)
-			}, func(context.Context, string) error { return nil }} // Each reply is checked as it comes.
+			}, checkedAlready} // Each reply is checked as it comes.
 		}
 		return b.compare(ctx, in, b.runs, timed("key lookup", lookup),
 			timed("/info", func(c *connection, _ *rand.Rand) error { return ask(c, "GET /info", "", `"RUNNING"}}`) }))
@@ -322,6 +323,6 @@ func (s *served) hammer(control *connection, requests int, seed uint64, request 
 	}
 	u.Wall = time.Since(start)
 	after, err := control.cpu()
-	u.CPU, u.PeakBytes = after-before, s.peakSoFar()
+	u.CPU, u.PeakBytes = after-before, peakOf(s.cmd.Process.Pid)
 	return u, err
 }

@@ -20,7 +20,7 @@ type storedStream struct {
 
 // copyEvents writes four columns of stored events to PostgreSQL.
 func copyEvents(ctx context.Context, b *bench, in input) error {
-	path, err := in.file()
+	path, err := b.eventFile(&in)
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func copyBids(ctx context.Context, b *bench, in input) error {
 	if err != nil {
 		return err
 	}
-	return b.copyStream(ctx, in, storedStream{"bids", "auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING, ts BIGINT",
+	return b.copyStream(ctx, in, storedStream{"bids", bidColumns,
 		"auction bigint, bidder bigint, price bigint, channel text, url text, ts bigint", path, inAnyOrder(want)})
 }
 
@@ -110,6 +110,7 @@ func load(ctx context.Context, b *bench, in input) error {
 		return err
 	}
 	defer a.Close()
+	in.bytes = a.bytes()
 
 	check := inAnyOrder(factsOf(in.events))
 	entrants := []entrant{p.entrant("headwater", func(ctx context.Context, dir string) (usage, error) {
