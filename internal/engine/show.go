@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -81,7 +82,9 @@ func (e *Engine) showTopics(ctx context.Context, all bool) (listing, error) {
 	for _, t := range topics {
 		if all || !isSystemTopic(t.Name) {
 			records, err := e.countRecords(ctx, t.Name)
-			if err != nil {
+			if errors.Is(err, store.ErrNoTopic) {
+				continue // Another process has just deleted it.
+			} else if err != nil {
 				return l, err
 			}
 			l.add(t.Name, int64(t.Partitions), records)
