@@ -4,11 +4,15 @@ package main
 
 import (
 	"fmt"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/headwater-stream/headwater/internal/store"
 	kafkastore "github.com/headwater-stream/headwater/internal/store/kafka"
@@ -54,5 +58,32 @@ func TestClusterTrimsRepartitionTopics(t *testing.T) {
 	bounds, err := s.Bounds(t.Context(), name)
 	if !slices.ContainsFunc(bounds, func(b store.Span) bool { return b.Start > 0 }) {
 		t.Errorf("topic %s has the bounds %v: %v", name, bounds, err)
+	}
+}
+
+func TestClusterShowsItsLagToKafkasTools(t *testing.T) {
+	brokers := fromServices(t, "TEST_KAFKA_BROKERS")
+	d := newDeployment(newWorkspace(t), brokers)
+	d.sql(d.named(`CREATE STREAM s (k STRING KEY, n INT) WITH (kafka_topic = '@s', partitions = 2, format = 'JSON');
+		CREATE TABLE @sums AS SELECT n, COUNT(*) AS c FROM s GROUP BY n; INSERT INTO s VALUES ('a', 1)`))
+	worker := d.background("run.log", "run")
+	defer d.terminate(worker)
+	group := "_headwater-" + d.id + "-place:" + d.named("@SUMS")
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	d.until("the group has the place", func() bool {
+		req := kmsg.NewPtrOffsetFetchRequest()
+		req.Group = group
+		resp, err := req.RequestWith(t.Context(), client)
+		return err == nil && len(resp.Topics) == 1 && slices.ContainsFunc(resp.Topics[0].Partitions, func(p kmsg.OffsetFetchResponseTopicPartition) bool { return p.Offset > 0 })
+	})
+	out, err := exec.CommandContext(t.Context(), "java", "-XX:TieredStopAtLevel=1", "-cp", fromServices(t, "TEST_KAFKA_CLASSPATH"),
+		"org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", "--bootstrap-server", brokers, "--describe", "--group", group).Output()
+	// The row and its transaction's marker take an offset each.
+	if want := group + " +" + d.named("@s") + " +[01] +2 +2 +0 "; !regexp.MustCompile(want).Match(out) {
+		t.Errorf("the tool printed no %q: %v\n%s", want, err, out)
 	}
 }

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	workerGroup = "workers"
+	// WorkerGroup is the group that the workers join.
+	WorkerGroup = "workers"
 	// lookInterval is how often an engine that depends on the group, but hears nothing
 	// from it, looks at its members. It is also the pause after a failure of the store.
 	lookInterval = 500 * time.Millisecond
@@ -114,8 +115,9 @@ func (e *Engine) join(ctx context.Context) (_ context.Context, leave func()) {
 
 func (e *Engine) serveAsMember(m *membership) {
 	defer close(m.left)
+	e.cluster.helpers.Go(func() { e.mirror(m.ctx) })
 	var accompanied bool
-	for members, err := range e.env.Store.Join(m.ctx, workerGroup) {
+	for members, err := range e.env.Store.Join(m.ctx, WorkerGroup) {
 		if err != nil {
 			m.leave(fmt.Errorf("join the other workers: %w", err))
 			return
@@ -176,7 +178,7 @@ func (e *Engine) workers(ctx context.Context) ([]string, error) {
 	if e.cluster == nil {
 		return nil, nil
 	}
-	workers, err := e.env.Store.Members(ctx, workerGroup)
+	workers, err := e.env.Store.Members(ctx, WorkerGroup)
 	if err != nil {
 		return nil, fmt.Errorf("list the workers: %w", err)
 	}

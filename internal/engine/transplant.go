@@ -13,9 +13,6 @@ import (
 	"github.com/headwater-stream/headwater/internal/store"
 )
 
-// WorkerGroup is the group that a cluster's workers join.
-const WorkerGroup = workerGroup
-
 // CheckForCluster says why a store's definitions could not run on a cluster, if so.
 func CheckForCluster(ctx context.Context, s store.Store) error {
 	view, err := s.View(ctx, catalog.Owner)

@@ -61,7 +61,7 @@ func TestACopyKeepsOffsetsIDsAndState(t *testing.T) {
 	v := newService(t)
 	v.options.Bucket = &memoryBucket{}
 	from, first := v.directory()
-	second, table := store.Partition{Topic: first.Topic, Index: 1}, store.Partition{Topic: unique()}
+	second, table := store.Partition{Topic: first.Topic, Index: 1}, store.Partition{Topic: "_headwater_table"}
 	ok(t, from.CreateTopic(v.ctx, store.Topic{Name: table.Topic, Partitions: 1, Compact: true}))
 	const count = 10_250
 	padding := strings.Repeat(" ", 600)

@@ -78,10 +78,11 @@ type Store struct {
 	room                 *semaphore.Weighted // For the bytes of commits under way.
 	appender             *appender
 
-	mu      sync.Mutex
-	watches map[string]*watch
-	seats   map[seat]bool
-	heads   map[string]*head // By changelog.
+	mu       sync.Mutex
+	watches  map[string]*watch
+	seats    map[seat]bool
+	heads    map[string]*head // By changelog.
+	mirrored []string         // The groups that MirrorPlaces last left. Nil before that.
 }
 
 var _ store.Store = (*Store)(nil)

@@ -257,3 +257,24 @@ func TestServicesHaveTheirOwnSystemTopics(t *testing.T) {
 	ok(t, workers[first].DeleteTopic(first.ctx, p.Topic))
 	second.equal("the other's records", second.values(workers[second], p), []string{second.options.ServiceID})
 }
+
+func TestOnlyTheLatestTasksAreMirrored(t *testing.T) {
+	v := newService(t)
+	s := v.worker()
+	p := v.create(s, 1)
+	groups := func() (names []string) {
+		listed, err := kmsg.NewPtrListGroupsRequest().RequestWith(v.ctx, v.client())
+		ok(t, err)
+		for _, g := range listed.Groups {
+			if name, ours := strings.CutPrefix(g.Group, "_headwater-"+v.options.ServiceID+"-place:"); ours {
+				names = append(names, name)
+			}
+		}
+		return slices.Sorted(slices.Values(names))
+	}
+	type places = map[string]map[store.Partition]store.Offset
+	ok(t, s.MirrorPlaces(v.ctx, places{"kept": {p: 0}, "dropped é": {p: 0}}))
+	v.equal("the groups", groups(), []string{"dropped é", "kept"})
+	ok(t, s.MirrorPlaces(v.ctx, places{"kept": {p: 0}}))
+	v.equal("the groups", groups(), []string{"kept"})
+}
