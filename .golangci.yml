@@ -30,7 +30,7 @@ linters:
             - pkg: github.com/headwater-stream/headwater/internal/sql
             - pkg: github.com/headwater-stream/headwater/internal/engine
         parts:
-          files: ["**/internal/sql/**", "**/internal/sink/**", "**/internal/source/**", "**/internal/task/**"]
+          files: ["**/internal/sql/**", "**/internal/{columncache,consume,lookup,multilang,shard,sink,versions}/**", "**/internal/source/**", "**/internal/task/**"]
           deny:
             - pkg: github.com/headwater-stream/headwater/internal/engine
         command:

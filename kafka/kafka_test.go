@@ -114,3 +114,22 @@ func TestProgramsRunInSeveralProcesses(t *testing.T) {
 		t.Errorf("got %s, want a total of %d", got, want)
 	}
 }
+
+func TestOneProcessWinsEachVersion(t *testing.T) {
+	all, prefix := buses(t, 3)
+	for version := range int64(4) {
+		var winners atomic.Int64
+		together(t, all, func(bus *headwater.Bus) error {
+			_, err := bus.Append(t.Context(), prefix+"account", headwater.Event{Key: []byte("a"), Value: []byte("{}"), Expect: headwater.AtVersion(version)})
+			if err == nil {
+				winners.Add(1)
+			} else if !errors.As(err, new(*headwater.VersionError)) {
+				return err
+			}
+			return nil
+		})
+		if winners.Load() != 1 {
+			t.Fatalf("%d appends were stored at version %d", winners.Load(), version)
+		}
+	}
+}

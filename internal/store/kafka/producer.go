@@ -248,8 +248,9 @@ func (p *producer) end(ctx context.Context, commit bool) error {
 		if err == nil {
 			err = p.refused(resp.ErrorCode, nil, "end a transaction")
 		}
-		// Even a coordinator that answers with a passing error may have logged the decision.
-		uncertain = uncertain || passing(err)
+		// Even a coordinator that answers with a passing error may have logged the decision, unless
+		// it turned the request away because it was busy with this id, as it is during a claim.
+		uncertain = uncertain || passing(err) && !errors.Is(err, kerr.ConcurrentTransactions)
 		return err
 	})
 	p.stale = p.stale || uncertain
