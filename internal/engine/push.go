@@ -50,7 +50,11 @@ func (s *session) push(ctx context.Context, q *syntax.Query) error {
 			warned = true
 		}
 	}
-	if err := s.send(Event{Begin: planned.Root.Type(), Endless: true}); err != nil {
+	begin := Event{Begin: planned.Root.Type(), Endless: true}
+	if planned.Keyed {
+		begin.Keys = planned.Keys
+	}
+	if err := s.send(begin); err != nil {
 		return err
 	}
 	if left > 0 {

@@ -81,6 +81,7 @@ type Event struct {
 	Deleted []bool // With Rows: nil, or which of them have left a table.
 	End     bool   // The result is complete.
 	Endless bool   // With Begin: the result goes on until the caller stops it.
+	Keys    []bool // With Endless: which columns tell a table's rows apart, if it has them all.
 	Notice  string
 	Warning string
 	// Statement announces the one that runs next, and Failure explains the error that Exec then returns.

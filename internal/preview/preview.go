@@ -23,9 +23,11 @@ type Request struct {
 	Env        func(name string) (string, bool)
 	Connectors []source.Connector
 	Logger     *slog.Logger
+	// Literal leaves credentials in the statement as they were typed.
+	Literal bool
 }
 
-// Result is what a preview found. It holds no secret.
+// Result is what a preview found. It holds no secret, unless the request was Literal.
 type Result struct {
 	Rows      *column.Vector
 	Paging    string   // Empty for a source that has no pages.
@@ -55,7 +57,9 @@ func Run(ctx context.Context, req Request) (*Result, error) {
 	p.name = nameOf(p.get("uri"), p.get("query"))
 	p.follow(sample.Rule)
 	p.choose()
-	p.hideSecrets()
+	if !req.Literal {
+		p.hideSecrets()
+	}
 	return &Result{Rows: rows, Paging: sample.Paging, Notes: p.notes, Statement: p.statement()}, nil
 }
 

@@ -142,20 +142,7 @@ func (s *secrets) unseal(pieces []piece) (text string, ok bool) {
 }
 
 // redact makes text from outside fit to show.
-func (s *secrets) redact(text string) string {
-	var out strings.Builder
-	for _, p := range s.seal(text) {
-		switch {
-		case p.Label == "":
-			out.WriteString(p.Text)
-		case strings.HasPrefix(p.Label, "$"):
-			out.WriteString(p.Label)
-		default:
-			out.WriteString(masked)
-		}
-	}
-	return out.String()
-}
+func (s *secrets) redact(text string) string { return showSealed(s.seal(text)) }
 
 // redactURL also hides credentials that the server added, as in a signed link.
 func (s *secrets) redactURL(uri string) string {

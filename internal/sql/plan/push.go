@@ -12,7 +12,9 @@ import (
 // Push is a planned SELECT with EMIT.
 type Push struct {
 	Query
-	Keys  []bool // As in exec.Push.
+	Keys []bool // As in exec.Push.
+	// Keyed says that Keys mark all of a table's key, and so tell its rows apart.
+	Keyed bool
 	Limit int64
 }
 
@@ -46,6 +48,23 @@ func (p Planner) Push(q *syntax.Query) (*Push, error) {
 		}
 		out.Keys = append(out.Keys, k >= 0 || isColumn && (ref.Name == catalog.WindowStart || ref.Name == catalog.WindowEnd))
 	}
+	out.Keyed = f.table && f.selectsKey(items, forms)
 	out.Limit, err = b.count("LIMIT", q.Limit, math.MaxInt64)
 	return out, err
+}
+
+// selectsKey reports whether the items have every part of a table's key.
+func (f *frame) selectsKey(items []item, forms []string) bool {
+	selects := func(name string) bool {
+		return slices.ContainsFunc(items, func(it item) bool {
+			ref, isColumn := it.ast.(*syntax.ColumnRef)
+			return isColumn && ref.Name == name
+		})
+	}
+	// One bound tells windows of a fixed size apart, but a session moves either.
+	start, end := selects(catalog.WindowStart), selects(catalog.WindowEnd)
+	if f.window != nil && (!start && !end || f.window.SizeMillis == 0 && start != end) {
+		return false
+	}
+	return !slices.ContainsFunc(f.keys, func(k key) bool { return k.place(forms) < 0 })
 }
