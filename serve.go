@@ -57,7 +57,7 @@ func (b *Bus) Serve(ctx context.Context, l net.Listener, o ServeOptions) (err er
 		return err
 	}
 	c := server.Config{
-		Dir: d, Logger: b.logger, Env: environment(), TLS: o.TLS, Hosts: o.Hosts,
+		Dir: d, Logger: b.logger, Env: environment(), Connectors: b.connectors, TLS: o.TLS, Hosts: o.Hosts,
 		MaxBodyBytes: o.MaxBodyBytes, MaxQueries: o.MaxQueries, MaxPushQueries: o.MaxPushQueries, Ready: o.Ready, Started: o.Started,
 	}
 	if c.WorkDir, err = os.Getwd(); err != nil {

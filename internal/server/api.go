@@ -35,6 +35,14 @@ type Column struct {
 	Schema *column.Type `json:"schema"`
 }
 
+func columnsOf(row *column.Type) []Column {
+	columns := make([]Column, len(row.Fields))
+	for i, f := range row.Fields {
+		columns[i] = Column{f.Name, f.Type.String(), f.Type}
+	}
+	return columns
+}
+
 type object = map[string]any
 
 func (o *stream) line(value any) { o.buf = append(appendJSON(o.buf, value), '\n') }
@@ -72,12 +80,12 @@ func (s *server) sql(c *call) error {
 				return out.flush()
 			}
 		case e.Begin != nil:
-			columns := make([]Column, len(e.Begin.Fields))
-			for i, f := range e.Begin.Fields {
-				columns[i] = Column{f.Name, f.Type.String(), f.Type}
-			}
 			endless = e.Endless
-			out.line(object{"columns": columns, "endless": endless})
+			begin := object{"columns": columnsOf(e.Begin), "endless": endless}
+			if e.Keys != nil {
+				begin["keys"] = e.Keys
+			}
+			out.line(begin)
 		case e.Rows != nil && c.wantsBatches():
 			out.line(object{"batch": Batch{Rows: EncodeVector(e.Rows), Deleted: e.Deleted}})
 			if err := out.flushIfFull(); err != nil {
@@ -222,6 +230,10 @@ func (s *server) records(c *call) error {
 	if err != nil {
 		return err
 	}
+	only, err := wholeParameter(c, "partition")
+	if err != nil {
+		return err
+	}
 	t, err := s.awaitTurn(c.Context())
 	if err != nil {
 		return err
@@ -242,6 +254,9 @@ func (s *server) records(c *call) error {
 			return out.flush()
 		}
 		for i := range r.Offsets {
+			if only >= 0 && int64(r.Partitions[i]) != only {
+				continue
+			}
 			out.buf = appendRecord(out.buf, r, i)
 			if left--; left == 0 {
 				return errLimitReached

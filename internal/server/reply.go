@@ -95,7 +95,10 @@ func (s *server) refuse(c *call, err error) int {
 	p := s.problemOf(c, err)
 	switch status := p.Code / 100; status {
 	case http.StatusUnauthorized:
-		c.w.Header().Set("WWW-Authenticate", `Basic realm="Headwater", charset="UTF-8"`)
+		// A challenge would make a browser ask for a password, over the console's own page for signing in.
+		if c.Header["X-Requested-With"] == nil {
+			c.w.Header().Set("WWW-Authenticate", `Basic realm="Headwater", charset="UTF-8"`)
+		}
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		c.w.Header().Set("Retry-After", "1")
 	}

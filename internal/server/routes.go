@@ -29,6 +29,12 @@ func (s *server) routes() []route {
 		{"GET /api/v1/records/{name}", Read, s.records},
 		{"POST /api/v1/append/{name}", Write, s.appendBatch},
 		{"POST /api/v1/reset", Admin, s.reset},
+		{"GET /api/v1/bounds/{name}", Read, s.bounds},
+		{"GET /api/v1/cursor/{name}", Read, s.cursor},
+		{"POST /api/v1/preview", Admin, s.preview},
+
+		{"GET /{$}", nobody, s.consoleFile},
+		{"GET /console/{file}", nobody, s.consoleFile},
 
 		{"GET /info", Read, s.info},
 		{"GET /healthcheck", nobody, s.healthcheck},

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/headwater-stream/headwater/internal/datadir"
+	"github.com/headwater-stream/headwater/internal/source"
 )
 
 // Config describes a server. A limit of zero stands for its default.
@@ -30,6 +31,8 @@ type Config struct {
 	// Env and WorkDir are what an admin's statements run in.
 	Env     map[string]string
 	WorkDir string
+	// Connectors serve previews.
+	Connectors []source.Connector
 
 	TLS         *tls.Config // Nil for plain HTTP.
 	Credentials []Credential

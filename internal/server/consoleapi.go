@@ -1,0 +1,208 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/headwater-stream/headwater/internal/engine"
+	"github.com/headwater-stream/headwater/internal/preview"
+	"github.com/headwater-stream/headwater/internal/source"
+	"github.com/headwater-stream/headwater/internal/sql/catalog"
+	"github.com/headwater-stream/headwater/internal/sql/syntax"
+	"github.com/headwater-stream/headwater/internal/store"
+	"github.com/headwater-stream/headwater/internal/task"
+)
+
+const (
+	previewTimeout = time.Minute
+	maxPreviewRows = 20
+)
+
+// wholeParameter returns a parameter of the URL, or -1 if it is absent.
+func wholeParameter(c *call, name string) (int64, error) {
+	if !c.URL.Query().Has(name) {
+		return -1, nil
+	}
+	n, err := strconv.ParseInt(c.URL.Query().Get(name), 10, 64)
+	if err != nil || n < 0 {
+		return 0, problemf(codeMalformed, "%s must be a whole number from 0", name)
+	}
+	return n, nil
+}
+
+// inspect replies with what fn finds in the store. It counts as a query.
+func (s *server) inspect(c *call, fn func(context.Context, *catalog.Catalog, store.Store) (object, error)) error {
+	t, err := s.awaitTurn(c.Context())
+	if err != nil {
+		return err
+	}
+	defer t.end()
+	var found object
+	err = s.Dir.Work(t.ctx, func(ctx context.Context, service engine.Service, st store.Store) error {
+		cat, err := service.Definitions(ctx)
+		if err == nil {
+			found, err = fn(ctx, cat, st)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.reply(c, found)
+}
+
+// bounds gives the first offset and the end of each partition of a stream, a table or a topic.
+func (s *server) bounds(c *call) error {
+	return s.inspect(c, func(ctx context.Context, cat *catalog.Catalog, st store.Store) (object, error) {
+		topic := c.PathValue("name")
+		if r := cat.Relations[topic]; r != nil {
+			topic = r.Topic
+		}
+		spans, err := st.Bounds(ctx, topic)
+		partitions := make([]object, len(spans))
+		for i, span := range spans {
+			partitions[i] = object{"start": span.Start, "end": span.End}
+		}
+		return object{"partitions": partitions}, err
+	})
+}
+
+// cursor describes the place of a task, named as in its status.
+func (s *server) cursor(c *call) error {
+	return s.inspect(c, func(ctx context.Context, cat *catalog.Catalog, st store.Store) (object, error) {
+		name := c.PathValue("name")
+		if r := cat.Relations[name]; r != nil && r.Source != nil {
+			view, err := st.View(ctx, r.SourceOwner())
+			if err != nil {
+				return nil, err
+			}
+			defer view.Close()
+			facts, err := source.Whereabouts(ctx, view)
+			return object{"cursor": facts}, err
+		}
+		readers := readersOf(cat, name)
+		if readers == nil {
+			return nil, problemf(codeNotFound, "there is no task %.200q", name)
+		}
+		facts, err := offsetsOf(ctx, st, readers)
+		return object{"cursor": facts}, err
+	})
+}
+
+// reader is a part of a task that has a place in topics.
+type reader struct {
+	owner      store.Owner
+	inputs     []string // Their names, as the place orders them.
+	partitions []int    // Nil is all.
+}
+
+func readersOf(cat *catalog.Catalog, name string) (readers []reader) {
+	if s := cat.Sinks[name]; s != nil {
+		return []reader{{owner: s.Owner(), inputs: []string{s.Input}}}
+	}
+	if p := cat.Programs[name]; p != nil {
+		for _, o := range p.Owners() {
+			readers = append(readers, reader{o, []string{p.Input}, p.Reads(o)})
+		}
+		return readers
+	}
+	for _, q := range cat.Queries {
+		if q.Name() != name {
+			continue
+		}
+		var inputs []string
+		for _, r := range q.Inputs {
+			inputs = append(inputs, r.Name)
+		}
+		if q.Stages == nil {
+			return []reader{{owner: q.Owner(), inputs: inputs}}
+		}
+		for stage := range inputs {
+			for _, part := range q.PartsOf(stage) {
+				readers = append(readers, reader{part.Owner, inputs[stage:][:1], []int{part.Index}})
+			}
+		}
+	}
+	return readers
+}
+
+func offsetsOf(ctx context.Context, st store.Store, readers []reader) (facts []source.Fact, err error) {
+	for _, r := range readers {
+		state, err := st.Peek(ctx, r.owner)
+		if err != nil {
+			return nil, err
+		}
+		place, err := task.LoadPlace(ctx, state)
+		if err != nil {
+			return nil, err
+		}
+		for i, offsets := range place[:min(len(place), len(r.inputs))] {
+			for p, offset := range offsets {
+				if r.partitions == nil || slices.Contains(r.partitions, p) {
+					facts = append(facts, source.Fact{Name: fmt.Sprintf("%s, partition %d", r.inputs[i], p), Value: fmt.Sprintf("offset %d", offset)})
+				}
+			}
+		}
+	}
+	return facts, nil
+}
+
+// preview fetches a source's first page, and proposes its statement.
+func (s *server) preview(c *call) error {
+	var req struct {
+		URI        string            `json:"uri"`
+		Properties map[string]string `json:"properties"`
+	}
+	if err := s.readJSON(c, &req); err != nil {
+		return err
+	}
+	if req.URI == "" {
+		return problemf(codeMalformed, `the request needs "uri"`)
+	}
+	properties := []source.Property{{Name: "uri", Value: req.URI}}
+	for _, name := range slices.Sorted(maps.Keys(req.Properties)) {
+		properties = append(properties, source.Property{Name: name, Value: req.Properties[name]})
+	}
+	t, err := s.awaitTurn(c.Context())
+	if err != nil {
+		return err
+	}
+	defer t.end()
+	ctx, cancel := context.WithTimeout(t.ctx, previewTimeout)
+	defer cancel()
+	found, err := preview.Run(ctx, preview.Request{
+		Properties: properties, Dir: s.WorkDir, Connectors: s.Connectors, Logger: s.Logger, Literal: true,
+		Env: func(name string) (string, bool) { value, set := s.Env[name]; return value, set },
+	})
+	if err != nil {
+		return problemf(codeMalformed, "%v", err)
+	}
+	rows := make([]string, min(found.Rows.Len, maxPreviewRows))
+	for i := range rows {
+		rows[i] = string(appendRow(nil, found.Rows, i))
+	}
+	statement, variables := withVariables(found.Statement, properties[1:])
+	return s.reply(c, object{
+		"columns": columnsOf(found.Rows.Type), "rows": rows, "records": found.Rows.Len,
+		"paging": found.Paging, "notes": found.Notes, "statement": statement, "variables": variables,
+	})
+}
+
+// withVariables keeps credentials off the screen. It puts a variable in the place of each
+// property that has one, and returns the property that each variable stands for.
+func withVariables(statement string, properties []source.Property) (string, map[string]string) {
+	variables := map[string]string{}
+	for _, p := range properties {
+		if source.Properties.Secret(p.Name, p.Value) && !strings.Contains(p.Value, "${") {
+			name := fmt.Sprintf("SECRET_%d", len(variables)+1)
+			variables[name] = p.Name
+			statement = strings.ReplaceAll(statement, " = "+syntax.QuoteString(p.Value), " = '${"+name+"}'")
+		}
+	}
+	return statement, variables
+}
