@@ -35,6 +35,7 @@ require (
 	github.com/twmb/avro v1.11.0
 	github.com/twmb/franz-go v1.22.5
 	github.com/twmb/franz-go/pkg/kmsg v1.15.3
+	github.com/twmb/franz-go/pkg/sr v1.9.0
 	github.com/xuri/excelize/v2 v2.11.1
 	github.com/zeebo/xxh3 v1.2.1
 	go.uber.org/goleak v1.3.0
@@ -52,7 +53,6 @@ require (
 require (
 	github.com/creack/pty v1.1.24 // indirect
 	github.com/peterh/liner v1.2.3 // indirect
-	github.com/twmb/franz-go/pkg/sr v1.9.0 // indirect
 )
 
 require (
