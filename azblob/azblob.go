@@ -1,4 +1,4 @@
-// Package azblob lets Headwater read Azure Blob Storage, named as
+// Package azblob lets Headwater read and write Azure Blob Storage, named as
 // azblob://CONTAINER/KEY. Pass its Connector to headwater.WithConnectors.
 package azblob
 
@@ -151,7 +151,7 @@ func (b blobs) explain(err error) error {
 	case b.anonymous && (refused || code == bloberror.ResourceNotFound || code == "PublicAccessNotPermitted"):
 		err = fmt.Errorf("access is refused (%s), and there are no credentials: set account_key, sas_token or connection_string, or their AZURE_STORAGE_ variables", code)
 	case refused:
-		err = fmt.Errorf("the credentials are refused (%s): check them, that they have not expired, and that they allow reading and listing", code)
+		err = fmt.Errorf("the credentials are refused (%s): check them, that they have not expired, and that they allow reading and listing, and for a sink writing", code)
 	default:
 		err = fmt.Errorf("the store answered %d %s", status, cmp.Or(reply.ErrorCode, http.StatusText(status)))
 		if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || code == "BlobModifiedWhileReading" {

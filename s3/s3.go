@@ -1,4 +1,4 @@
-// Package s3 lets Headwater read Amazon S3 and the stores that speak its protocol,
+// Package s3 lets Headwater read and write Amazon S3 and the stores that speak its protocol,
 // named as s3://BUCKET/KEY. Pass its Connector to headwater.WithConnectors.
 package s3
 
@@ -40,6 +40,7 @@ func (connector) Open(ctx context.Context, at source.BucketAddress) (source.Obje
 	}
 	// Without credentials, the bucket may still be public.
 	options := s3.Options{HTTPClient: at.Client, Region: account.Region, Credentials: account.Credentials, BaseEndpoint: account.Endpoint("S3", at.Settings["endpoint"])}
+	options.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired // Not every store knows the newer kinds.
 	// Few other stores have a host name for each bucket.
 	options.UsePathStyle = options.BaseEndpoint != nil
 	b := &bucket{name: &at.Name, regionGiven: options.Region != "", anonymous: options.Credentials == nil}
@@ -171,6 +172,10 @@ func (b *bucket) explain(client *s3.Client, err error) error {
 		err = fmt.Errorf("the bucket is not in the region %s: set region (%s)", client.Options().Region, refusal.ErrorMessage())
 	case code == "NoSuchBucket":
 		err = errors.New("there is no such bucket: check its name, and the endpoint")
+	case code == "InvalidPart": // MinIO drops the parts if a client goes away during their completion.
+		return source.ErrSpoiled
+	case code == "NoSuchUpload":
+		return errUploadGone
 	case status == http.StatusNotFound || status == http.StatusPreconditionFailed:
 		return source.ErrNoObject
 	case code == "InvalidObjectState":
@@ -180,10 +185,10 @@ func (b *bucket) explain(client *s3.Client, err error) error {
 	case status == http.StatusForbidden && b.anonymous:
 		err = fmt.Errorf("access is refused (%s), and there are no credentials: set access_key and secret_key, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", code)
 	case status == http.StatusForbidden || status == http.StatusUnauthorized || code == "ExpiredToken" || code == "InvalidToken":
-		err = fmt.Errorf("the credentials are refused (%s): check them, and that they allow s3:ListBucket and s3:GetObject", code)
+		err = fmt.Errorf("the credentials are refused (%s): check them, and that they allow s3:ListBucket and s3:GetObject, or for a sink s3:PutObject, s3:ListMultipartUploadParts and s3:AbortMultipartUpload", code)
 	default:
 		err = fmt.Errorf("the store answered %d %s: %.300s", status, code, refusal.ErrorMessage())
-		if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || code == "RequestTimeout" {
+		if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || code == "RequestTimeout" || code == "ConditionalRequestConflict" {
 			return err
 		}
 	}

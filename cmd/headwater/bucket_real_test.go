@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -55,10 +56,10 @@ func (b *realBucket) ok(err error) {
 
 func (b *realBucket) put(key, body string) { b.Helper(); b.ok(b.upload(key, body, "", "")) }
 
-func newRealBucket(t *testing.T, scheme, variable string) *realBucket {
-	b := &realBucket{workspace: newWorkspace(t), name: fmt.Sprint("b", time.Now().UnixNano()), endpoint: os.Getenv(variable)}
+func newRealBucket(w *workspace, scheme, variable string) *realBucket {
+	b := &realBucket{workspace: w, name: fmt.Sprint("b", time.Now().UnixNano()), endpoint: os.Getenv(variable)}
 	if u, err := url.Parse(b.endpoint); err != nil || u.Hostname() != "127.0.0.1" {
-		t.Fatalf("%s must be on loopback: run this under .ci/services", variable)
+		w.Fatalf("%s must be on loopback: run this under .ci/services", variable)
 	}
 	b.uri, b.env = scheme+"://"+b.name+"/", append(b.env, "AWS_EC2_METADATA_DISABLED=true", "HOME="+b.dir, "AWS_PROFILE=")
 	return b
@@ -71,8 +72,10 @@ func unlessEmpty(s string) *string {
 	return &s
 }
 
-func realS3(t *testing.T) *realBucket {
-	b, ctx := newRealBucket(t, "s3", "TEST_S3_ENDPOINT"), t.Context()
+func realS3(t *testing.T) *realBucket { return s3Of(newWorkspace(t)) }
+
+func s3Of(w *workspace) *realBucket {
+	b, ctx := newRealBucket(w, "s3", "TEST_S3_ENDPOINT"), context.WithoutCancel(w.Context())
 	id, secret := os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY")
 	client := s3.New(s3.Options{Region: "us-east-1", BaseEndpoint: &b.endpoint, UsePathStyle: true, Credentials: credentials.NewStaticCredentialsProvider(id, secret, "")})
 	_, err := client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &b.name})
@@ -97,8 +100,8 @@ func realS3(t *testing.T) *realBucket {
 	return b
 }
 
-func realAzure(t *testing.T) *realBucket {
-	b, ctx := newRealBucket(t, "azblob", "TEST_AZURITE_ENDPOINT"), t.Context()
+func azureOf(w *workspace) *realBucket {
+	b, ctx := newRealBucket(w, "azblob", "TEST_AZURITE_ENDPOINT"), context.WithoutCancel(w.Context())
 	account, key := os.Getenv("AZURE_STORAGE_ACCOUNT"), os.Getenv("AZURE_STORAGE_KEY")
 	credential, err := container.NewSharedKeyCredential(account, key)
 	b.ok(err)
@@ -130,7 +133,7 @@ func realAzure(t *testing.T) *realBucket {
 func onRealBuckets(t *testing.T, test func(*realBucket)) {
 	t.Parallel()
 	t.Run("s3", func(t *testing.T) { test(realS3(t)) })
-	t.Run("azblob", func(t *testing.T) { test(realAzure(t)) })
+	t.Run("azblob", func(t *testing.T) { test(azureOf(newWorkspace(t))) })
 }
 
 // with spells the settings as properties, after one change.
@@ -224,10 +227,7 @@ func TestRealBucketAccess(t *testing.T) {
 
 func TestRealBucketConnector(t *testing.T) {
 	onRealBuckets(t, func(b *realBucket) {
-		ctx := b.Context()
-		objects, err := b.connector.(source.Bucket).Open(ctx, source.BucketAddress{Name: b.name, Settings: b.settings, Client: http.DefaultClient,
-			Env: func(string) (string, bool) { return "", false }})
-		b.ok(err)
+		ctx, objects := b.Context(), b.objects()
 		b.put("a", "0123456789")
 		o, err := objects.Stat(ctx, "a")
 		b.ok(err)

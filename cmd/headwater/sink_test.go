@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -15,7 +16,9 @@ type sinkKind struct {
 	open func(*workspace) sinkTarget
 }
 
-func sinkKinds() []sinkKind { return slices.Concat(databaseSinks()) }
+func sinkKinds() []sinkKind {
+	return slices.Concat(databaseSinks(), folderSinks(), bucketSinks(), httpSinks())
+}
 
 // sinkTarget is an empty place for the stream events (id BIGINT, shop STRING, amount INT)
 // and the table totals (shop STRING PRIMARY KEY, n BIGINT).
@@ -29,6 +32,8 @@ type sinkTarget struct {
 	totals func() []string
 	// refuses says that it refuses a negative amount for good.
 	refuses bool
+	// round replaces sinkRound, for a target that is slow.
+	round int
 }
 
 const (
@@ -57,7 +62,7 @@ func TestSinksWriteEachRowOnceUnderKills(t *testing.T) {
 			var ids []string
 			counts, written, rejects := map[string]int{}, 0, 0
 			w.killDuring(sinkKills, random, func() {
-				for range sinkRound {
+				for range cmp.Or(target.round, sinkRound) {
 					shop, amount := fmt.Sprint("shop ", random.IntN(1+random.IntN(sinkShops))), fmt.Sprint(random.IntN(300)-1)
 					if random.IntN(500) == 0 {
 						amount = `"many"`

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/headwater-stream/headwater/internal/sink"
 	"github.com/headwater-stream/headwater/internal/source"
 	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/sql/plan"
@@ -41,6 +42,9 @@ func (c *change) createSink(ctx context.Context, stmt *syntax.CreateSink) error 
 	next, config, err := c.parseSink(stmt, old)
 	if err != nil {
 		return err
+	}
+	if err := sink.Check(sink.SchemaOf(input), config); err != nil {
+		return locateProperty(err, &syntax.Create{Name: stmt.Name, Properties: stmt.Properties})
 	}
 	if old == nil {
 		next.Serial, next.ID = c.cat.NextID(), rand.Text()

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,6 +29,7 @@ type Job struct {
 	// stalls counts the attempts in a row that stored notes or rejects, and then failed.
 	// The loop takes such commits for progress, and so would never give up.
 	stalls int
+	kept   sync.Map
 }
 
 type worker struct {
@@ -41,6 +43,8 @@ type worker struct {
 	limits    Limits
 	grouper   *grouper // Of the present delivery.
 	lastWrite time.Time
+	// torn says that a call of the target has failed, or was cut short by a stop.
+	torn bool
 }
 
 // Open implements task.Job.
@@ -76,7 +80,7 @@ func (b *bounded) Bounds(ctx context.Context, topic string) ([]store.Span, error
 func (w *worker) resume(ctx context.Context) error {
 	j := &w.journal
 	before := j.saved
-	r := Resumption{Saved: before.Place, Prepared: before.Prepared, Moved: before.Moved, Afresh: before.Place.anew(w.Edition, w.Start)}
+	r := Resumption{Saved: before.Place, Prepared: before.Prepared, Moved: before.Moved, Kept: &w.kept, Afresh: before.Place.anew(w.Edition, w.Start)}
 	if r.Saved.Version == 0 {
 		r.Saved = r.Saved.anew(w.Edition, r.Saved.Offsets)
 	} else if r.Saved.Edition != w.Edition {
@@ -229,7 +233,7 @@ func (w *worker) deliver(ctx context.Context, ends []store.Offset, limits Limits
 func (w *worker) write(ctx context.Context, batches []*Batch) error {
 	j := &w.journal
 	j.begin(batches)
-	w.lastWrite = time.Now()
+	w.lastWrite, w.torn = time.Now(), true
 	if err := w.target.Write(ctx, j, batches); err != nil {
 		return err
 	}
@@ -238,6 +242,7 @@ func (w *worker) write(ctx context.Context, batches []*Batch) error {
 			return err
 		}
 	}
+	w.torn = false
 	return w.flush(ctx, false)
 }
 
@@ -246,7 +251,18 @@ func (w *worker) flush(ctx context.Context, now bool) error {
 	if due := w.target.Due(); due.IsZero() || !now && time.Now().Before(due) {
 		return nil
 	}
-	return w.target.Flush(ctx, &w.journal)
+	err := w.target.Flush(ctx, &w.journal)
+	w.torn = err != nil
+	return err
+}
+
+// Finish implements task.Finisher.
+func (w *worker) Finish(ctx context.Context, q *task.Queue) error {
+	if w.reader == nil || w.torn {
+		return nil
+	}
+	w.journal.Queue = q
+	return w.flush(ctx, true)
 }
 
 // unlisted is the reason of a row that is neither written nor listed.

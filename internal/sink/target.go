@@ -11,7 +11,7 @@
 //     place that it finds.
 //   - A file appears in one step. Write gathers rows, and publishing is
 //     Journal.Prepare with the file's name, that step, and Journal.Commit. Resume
-//     returns Resumption.Prepared if that file is there.
+//     returns Resumption.Prepared once that step is known to be done.
 //   - A request may be repeated. Write sends its rows and calls Journal.Commit. A
 //     row's Place.Pass, partition and offset identify it for good. For a batch to come
 //     again with the same rows, call Journal.Prepare first, and set Limits.Repeat.
@@ -21,6 +21,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/column"
@@ -45,7 +46,7 @@ type Target interface {
 	// zero if there are none.
 	Due() time.Time
 	// Flush publishes and commits those rows. It is called when they are due, and when
-	// somebody waits for the sink to catch up, as run --once does.
+	// somebody waits for the sink to catch up, as run --once does, or stops it.
 	Flush(ctx context.Context, j *Journal) error
 	// Close discards whatever is not committed.
 	Close()
@@ -53,6 +54,12 @@ type Target interface {
 
 // NewTarget returns the target that a sink's properties describe, without reaching it.
 func NewTarget(spec Spec, config *source.Config, shared *source.Shared) (Target, error) {
+	if files, ok := config.FileSink(); ok {
+		return newFileTarget(spec, files, config, shared), nil
+	}
+	if requests, ok := config.HTTPSink(); ok {
+		return newHTTPTarget(spec, requests, config, shared)
+	}
 	return newDatabaseTarget(spec, config, shared)
 }
 
@@ -120,6 +127,8 @@ type Resumption struct {
 	// Rebuilt says that rows were written from an earlier edition of the input. Saved
 	// is then Afresh. Unless those rows are gone, Resume must fail with Spec.Outdated.
 	Rebuilt bool
+	// Kept is the target's own. It is in memory, and outlives the attempt.
+	Kept *sync.Map
 }
 
 // Outdated returns the error for a place, such as "the table orders", that has rows

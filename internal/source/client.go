@@ -237,6 +237,11 @@ func (c *client) exchange(ctx context.Context, filled request, token *oauth2.Tok
 		if len(via) >= maxRedirects {
 			return task.Permanent(fmt.Errorf("it redirects more than %d times", maxRedirects))
 		}
+		if c.cfg.sink {
+			if err := c.checkSinkRedirect(next); err != nil {
+				return err
+			}
+		}
 		return c.dress(next, filled, token)
 	}}
 	if c.own != nil {

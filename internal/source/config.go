@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -194,6 +195,7 @@ var scheme = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]+)://`)
 
 func (c *Config) setURI(_, value string) error {
 	value = strings.TrimSpace(value)
+	c.slashed = strings.HasSuffix(filepath.ToSlash(value), "/")
 	if databaseURI.MatchString(value) {
 		return c.setDatabase(value)
 	}

@@ -144,9 +144,13 @@ func (c *client) refused(r *response, limited bool) error {
 	message := c.answered(r.status, r.body)
 	denied := r.status == http.StatusUnauthorized || r.status == http.StatusForbidden
 	anonymous := len(c.cfg.secrets.credentials()) == 0 && len(c.cfg.certPEM) == 0
+	verb, slower := "read", "poll less often"
+	if c.cfg.sink {
+		verb, slower = "write", "set rate_limit"
+	}
 	switch {
 	case limited:
-		return task.Permanent(fmt.Errorf("%s, %d times in a row: poll less often, or ask for a larger quota", message, maxRefusals))
+		return task.Permanent(fmt.Errorf("%s, %d times in a row: %s, or ask for a larger quota", message, maxRefusals, slower))
 	case passes(r.status):
 		return &statusError{r.status, r.body, message}
 	case denied && !c.trusts(r.url):
@@ -158,9 +162,9 @@ func (c *client) refused(r *response, limited bool) error {
 	case r.status == http.StatusUnauthorized:
 		message += ": check that the credential (bearer_token, basic_password or header) is right and has not expired"
 	case r.status == http.StatusForbidden:
-		message += ": check that the credential is allowed to read this"
+		message += ": check that the credential is allowed to " + verb + " this"
 	case r.status == http.StatusNotFound:
-		message += ": check the uri, and the credential too, since some APIs hide what it may not read"
+		message += ": check the uri, and the credential too, since some APIs hide what it may not " + verb
 	default:
 		message += ": check the uri's parameters and the headers"
 	}

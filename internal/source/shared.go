@@ -40,7 +40,7 @@ func NewShared(connectors ...Connector) *Shared {
 			HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
 			TLSHandshakeTimeout:    10 * time.Second,
 			IdleConnTimeout:        90 * time.Second,
-			MaxIdleConnsPerHost:    8,
+			MaxIdleConnsPerHost:    maxInFlight,
 			MaxResponseHeaderBytes: 1 << 20,
 		},
 		stall:  time.Minute,

@@ -14,7 +14,7 @@ import (
 // and request properties, and its own.
 var SinkProperties = slices.Concat(
 	Properties.pick("uri", "method", "body", "fail_if", "rate_limit", "timeout", "bearer_token", "basic_user", "basic_password", headerPrefix+"Name"),
-	oauthProperties, tlsProperties, bucketProperties, sinkProperties)
+	oauthProperties, tlsProperties, bucketProperties, sinkProperties, fileSinkProperties, httpSinkProperties)
 
 var sinkProperties = Specs{
 	{Name: "start", Default: "earliest", keepsPlace: true, set: (*Config).setSinkStart,
@@ -32,6 +32,9 @@ type sinkConfig struct {
 	sink      bool
 	latest    bool
 	tableName string
+	slashed   bool // The uri ends in a slash.
+	fileSink  FileSink
+	httpSink  HTTPSink
 }
 
 // ParseSink is Parse for a sink.
@@ -63,8 +66,13 @@ func (c *Config) setTableName(_, value string) error {
 
 // checkSink is check for a sink, each of whose properties applies to its transport.
 func (c *Config) checkSink() (name string, err error) {
-	if c.transport != fromDatabase {
-		return "uri", errors.New("a sink writes to a database: give a postgres://, mysql:// or sqlite: uri")
+	switch c.transport {
+	case overHTTP:
+		return c.checkHTTPSink()
+	case fromFiles, fromBucket:
+		return c.checkFileSink()
+	case fromKinesis:
+		return "uri", errors.New("a sink writes to a database, a folder, a bucket or a URL, and not to Kinesis")
 	}
 	return "", nil
 }

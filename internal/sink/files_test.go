@@ -1,0 +1,254 @@
+package sink_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/headwater-stream/headwater"
+	"github.com/headwater-stream/headwater/internal/source"
+	"github.com/headwater-stream/headwater/internal/source/dbtest"
+	"github.com/headwater-stream/headwater/internal/task"
+)
+
+// newOutlet returns a world whose $URI is no database.
+func newOutlet(t *testing.T, uri string, connectors ...headwater.Connector) *world {
+	w := &world{T: t, DB: &dbtest.DB{URI: uri}, dir: t.TempDir(), log: &syncBuffer{}}
+	var err error
+	w.bus, err = headwater.Open(w.dir, headwater.WithConnectors(connectors...), headwater.WithLogger(slog.New(slog.NewTextHandler(w.log, nil))))
+	w.must(err)
+	t.Cleanup(func() { _ = w.bus.Close() })
+	return w
+}
+
+// defineWith is define for a sink with other properties, each after a comma.
+func (w *world) defineWith(kind, columns, properties string) {
+	w.Helper()
+	w.sql("CREATE " + kind + " input (" + columns + ") WITH (kafka_topic = 'in', format = 'JSON', partitions = 1);" +
+		"CREATE SINK out FROM input WITH (uri = '$URI'" + properties + ");")
+}
+
+func (w *world) equal(got any, want string) {
+	w.Helper()
+	if fmt.Sprint(got) != want {
+		w.Errorf("\n got %.2000s\nwant %.2000s", fmt.Sprint(got), want)
+	}
+}
+
+// files returns the content of all that is in the folder, in the order of the names.
+func (w *world) files() (contents []string) {
+	w.Helper()
+	entries, err := os.ReadDir(w.URI)
+	w.must(err)
+	for _, e := range entries {
+		content, err := os.ReadFile(filepath.Join(w.URI, e.Name()))
+		w.must(err)
+		contents = append(contents, string(content))
+	}
+	return contents
+}
+
+func TestCSVKeepsFormulasAsText(t *testing.T) {
+	t.Parallel()
+	w := newOutlet(t, t.TempDir())
+	w.defineWith("STREAM", "~=A1~ STRING, n DECIMAL(4, 1)", ", output_format = 'CSV'")
+	for _, text := range []string{`=1+1`, `+1`, `-1+1`, `@x`, `\t=1`, `\r=1`, `-12.5`, `a,\"b\"\n=1`, ``, ` a`} {
+		w.add(`{"=A1":"` + text + `","n":-1.5}`)
+	}
+	w.add(`{}`, `broken`)
+	w.run()
+	w.equal(w.files(), "['=a1,n\n'=1+1,-1.5\n'+1,-1.5\n'-1+1,-1.5\n'@x,-1.5\n'\t=1,-1.5\n\"'\r=1\",-1.5\n-12.5,-1.5\n\"a,\"\"b\"\"\n=1\",-1.5\n\"\",-1.5\n\" a\",-1.5\n,\n]")
+	w.rejects(1)
+}
+
+func TestFilesHaveATablesChanges(t *testing.T) {
+	t.Parallel()
+	w := newOutlet(t, t.TempDir())
+	w.defineWith("TABLE", "k INT PRIMARY KEY, ~_deleted~ STRING", "")
+	w.add(`1=>{"_deleted":"mine"}`, `1=>`)
+	w.run()
+	w.equal(w.files(), `[{"k":1,"_deleted":"mine","__deleted":false,"_offset":0}`+"\n"+`{"k":1,"_deleted":null,"__deleted":true,"_offset":1}`+"\n]")
+}
+
+func TestFilesRollInOrderAndNeverCollide(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	var rows []string
+	for i := range 500 {
+		rows = append(rows, fmt.Sprintf(`{"id":%d}`, i))
+	}
+	want := ""
+	for range 2 { // Each has a data directory of its own.
+		w := newOutlet(t, dir)
+		w.defineWith("STREAM", "id BIGINT", ", roll_size = '1KB'")
+		w.add(rows...)
+		w.run()
+		w.run()
+		want += strings.Join(rows, "\n") + "\n"
+		w.equal(strings.Join(w.files(), ""), want)
+		if largest := slices.MaxFunc(w.files(), func(a, b string) int { return len(a) - len(b) }); len(largest) > 1300 {
+			t.Errorf("a file has %d bytes", len(largest))
+		}
+	}
+}
+
+func TestRebuildDoesNotDoubleFiles(t *testing.T) {
+	t.Parallel()
+	w := newOutlet(t, t.TempDir())
+	w.sql("CREATE STREAM input (id INT) WITH (kafka_topic = 'in', format = 'JSON', partitions = 1);")
+	script := headwater.Script{SQL: "CREATE STREAM copy AS SELECT id FROM input; CREATE SINK out FROM copy WITH (uri = '" + w.URI + "');"}
+	run := func(rebuild ...string) error {
+		return w.bus.Run(t.Context(), headwater.RunOptions{Once: true, Rebuild: rebuild, Scripts: []headwater.Script{script}})
+	}
+	w.add(`{"id":1}`)
+	w.must(run())
+	w.contains(run("copy"), "from before the rebuild")
+	w.must(os.RemoveAll(w.URI))
+	w.must(run())
+	w.equal(w.files(), "[{\"id\":1}\n]")
+}
+
+func TestBadPropertiesOfFilesAndRequests(t *testing.T) {
+	t.Parallel()
+	w := newOutlet(t, "http://127.0.0.1:1")
+	w.sql("CREATE STREAM input (amount INT) WITH (kafka_topic = 'in', format = 'JSON', partitions = 1);")
+	for properties, want := range map[string]string{
+		"'out.csv'":                                         "a sink writes many",
+		"'s3://b/*.json'":                                   "names its files itself",
+		"'out', output_format = 'xlsx'":                     "none of 'jsonl'",
+		"'out', roll_size = '9999999999GB'":                 "no size",
+		"'out', roll_interval = '2d'":                       "no time",
+		"'out', batch_size = 3":                             "applies only to an http",
+		"'$URI', batch_size = 10001":                        "from 1 to 10000",
+		"'$URI/{amont}'":                                    "property uri: {amont} is no column: did you mean {amount}?",
+		`'$URI', body = '{"a": {amount}'`:                   "not valid JSON",
+		`'$URI', body = '{"a": {rows}}'`:                    "set batch_size",
+		`'$URI', body = '{"a": {amount}}', batch_size = 2`:  "only placeholder is {rows}",
+		`'$URI', body = '{}', batch_size = 2`:               "needs {rows}",
+		`'$URI', 'header.Content-Type' = 'application/xml'`: "property body: it is needed",
+		"'http://{amount}.example/'":                        "not a valid URL",
+	} {
+		w.contains(w.bus.Exec(t.Context(), strings.ReplaceAll("CREATE SINK out FROM input WITH (uri = "+properties+");", "$URI", w.URI)), want)
+	}
+}
+
+// memoryBucket fails once, before or after it publishes.
+type memoryBucket struct {
+	source.Objects
+	mu              sync.Mutex
+	drafts, objects map[string]string
+	fail            string
+	spoiled         bool // The next draft cannot be published.
+}
+
+func (*memoryBucket) Schemes() []string { return []string{"s3"} }
+
+func (b *memoryBucket) Open(context.Context, source.BucketAddress) (source.Objects, error) {
+	return b, nil
+}
+
+func (b *memoryBucket) locked(do func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	do()
+}
+
+func (b *memoryBucket) Begin(_ context.Context, key string) (source.Draft, error) {
+	b.locked(func() { b.drafts[key] = "" })
+	return source.Draft{Key: key}, nil
+}
+
+func (b *memoryBucket) Add(_ context.Context, d source.Draft, part []byte) (string, error) {
+	b.locked(func() { b.drafts[d.Key] += string(part) })
+	return "", nil
+}
+
+func (b *memoryBucket) Pending(_ context.Context, d source.Draft) (there bool, err error) {
+	b.locked(func() {
+		if _, there = b.drafts[d.Key]; b.fail != "" {
+			err = errDown
+		}
+	})
+	return there, err
+}
+
+var errDown = task.Permanent(errors.New("the bucket is down"))
+
+func (b *memoryBucket) Publish(_ context.Context, d source.Draft) (err error) {
+	b.locked(func() {
+		if b.spoiled {
+			b.spoiled, err = false, source.ErrSpoiled
+		} else if b.fail != "before" {
+			b.objects[d.Key] = b.drafts[d.Key]
+			delete(b.drafts, d.Key)
+		}
+		if b.fail != "" {
+			err = errDown
+		}
+	})
+	return err
+}
+
+func (b *memoryBucket) Discard(_ context.Context, d source.Draft) error {
+	b.locked(func() { delete(b.drafts, d.Key) })
+	return nil
+}
+
+func (*memoryBucket) Unfinished(context.Context, string) ([]source.Draft, error) { return nil, nil }
+
+func (b *memoryBucket) List(context.Context, string, string) (page []source.Object, next string, err error) {
+	b.locked(func() {
+		for key := range b.objects {
+			page = append(page, source.Object{Key: key})
+		}
+	})
+	return page, "", nil
+}
+
+func TestInterruptedFileIsSettled(t *testing.T) {
+	t.Parallel()
+	const row = `{"id":1}` + "\n"
+	for name, c := range map[string]struct {
+		fail      string
+		meanwhile func(*memoryBucket)
+		answer    string // What the user adds to the file's name, if asked.
+		want      string
+	}{
+		"not published":          {fail: "before", meanwhile: func(*memoryBucket) {}, want: row},
+		"spoiled":                {fail: "before", meanwhile: func(b *memoryBucket) { b.spoiled = true }, want: row},
+		"published":              {fail: "after", meanwhile: func(*memoryBucket) {}, want: row},
+		"published and moved":    {fail: "after", meanwhile: func(b *memoryBucket) { clear(b.objects) }},
+		"published, no witness":  {fail: "after", meanwhile: func(b *memoryBucket) { clear(b.drafts) }, want: row},
+		"drafts were swept away": {fail: "before", meanwhile: func(b *memoryBucket) { clear(b.drafts) }, answer: ".lost", want: row},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := &memoryBucket{drafts: map[string]string{}, objects: map[string]string{}, fail: c.fail}
+			w := newOutlet(t, "s3://b/out", b)
+			w.defineWith("STREAM", "id INT", ", access_key = ''")
+			w.add(row)
+			w.contains(w.try(), "s3://b/out/out-2", "the bucket is down")
+			var key string
+			b.locked(func() {
+				key, b.fail = strings.TrimSuffix(slices.Min(slices.Collect(maps.Keys(b.drafts))), ".witness"), ""
+				c.meanwhile(b)
+			})
+			if c.answer != "" {
+				w.contains(w.try(), key, "neither that file nor its draft")
+				b.locked(func() { b.objects[key+c.answer] = "" })
+			}
+			w.run()
+			b.locked(func() {
+				w.equal(strings.Join(slices.Collect(maps.Values(b.objects)), ""), c.want)
+				w.equal(b.drafts, "map[]")
+			})
+		})
+	}
+}

@@ -1,0 +1,100 @@
+package s3
+
+import (
+	"bytes"
+	"context"
+	"crypto/md5"
+	"encoding/base64"
+	"errors"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/headwater-stream/headwater/internal/source"
+)
+
+// A draft is a multipart upload.
+var _ source.Drafts = (*bucket)(nil)
+
+var errUploadGone = errors.New("the upload is no longer there")
+
+func (b *bucket) Begin(ctx context.Context, key string) (source.Draft, error) {
+	in := &s3.CreateMultipartUploadInput{Bucket: b.name, Key: &key}
+	if kind := source.MediaType(key); kind != "" {
+		in.ContentType = &kind
+	}
+	out, err := call(ctx, b, (*s3.Client).CreateMultipartUpload, in)
+	if err != nil {
+		return source.Draft{}, err
+	}
+	return source.Draft{Key: key, ID: aws.ToString(out.UploadId)}, nil
+}
+
+func (b *bucket) Add(ctx context.Context, d source.Draft, part []byte) (string, error) {
+	out, err := call(ctx, b, (*s3.Client).UploadPart, &s3.UploadPartInput{
+		Bucket: b.name, Key: &d.Key, UploadId: &d.ID, PartNumber: aws.Int32(int32(len(d.Parts) + 1)),
+		Body: bytes.NewReader(part), ContentMD5: checksum(part),
+	})
+	if err != nil {
+		return "", err
+	}
+	return aws.ToString(out.ETag), nil
+}
+
+func (b *bucket) Pending(ctx context.Context, d source.Draft) (bool, error) {
+	if d.ID == "" { // It was made in a folder.
+		return false, nil
+	}
+	_, err := call(ctx, b, (*s3.Client).ListParts, &s3.ListPartsInput{Bucket: b.name, Key: &d.Key, UploadId: &d.ID, MaxParts: aws.Int32(1)})
+	if errors.Is(err, errUploadGone) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (b *bucket) Publish(ctx context.Context, d source.Draft) error {
+	upload := &types.CompletedMultipartUpload{}
+	for i, etag := range d.Parts {
+		upload.Parts = append(upload.Parts, types.CompletedPart{PartNumber: aws.Int32(int32(i + 1)), ETag: &etag})
+	}
+	_, err := call(ctx, b, (*s3.Client).CompleteMultipartUpload, &s3.CompleteMultipartUploadInput{
+		Bucket: b.name, Key: &d.Key, UploadId: &d.ID, MultipartUpload: upload, IfNoneMatch: aws.String("*"),
+	})
+	if !errors.Is(err, source.ErrNoObject) {
+		return err
+	}
+	// The object that failed the condition may be from a try whose answer was lost.
+	if pending, err := b.Pending(ctx, d); err != nil {
+		return err
+	} else if !pending {
+		return errUploadGone
+	}
+	return source.ErrTaken
+}
+
+func (b *bucket) Discard(ctx context.Context, d source.Draft) error {
+	_, err := call(ctx, b, (*s3.Client).AbortMultipartUpload, &s3.AbortMultipartUploadInput{Bucket: b.name, Key: &d.Key, UploadId: &d.ID})
+	if errors.Is(err, errUploadGone) {
+		return nil
+	}
+	return err
+}
+
+// Unfinished reads one page, since a sink leaves two uploads at most at each crash.
+func (b *bucket) Unfinished(ctx context.Context, prefix string) (drafts []source.Draft, err error) {
+	out, err := call(ctx, b, (*s3.Client).ListMultipartUploads, &s3.ListMultipartUploadsInput{Bucket: b.name, Prefix: &prefix})
+	if err != nil {
+		return nil, err
+	}
+	for _, u := range out.Uploads {
+		drafts = append(drafts, source.Draft{Key: aws.ToString(u.Key), ID: aws.ToString(u.UploadId)})
+	}
+	return drafts, nil
+}
+
+// checksum is the one that every store verifies, and that a bucket with Object Lock requires.
+func checksum(part []byte) *string {
+	sum := md5.Sum(part)
+	return aws.String(base64.StdEncoding.EncodeToString(sum[:]))
+}
