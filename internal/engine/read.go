@@ -73,7 +73,7 @@ func (e *Engine) readTopic(ctx context.Context, topic string, r *catalog.Relatio
 			return err
 		}
 	}
-	input := task.Input{Topic: topic, Decode: func(records store.Records) task.Batch {
+	input := task.Input{Topic: topic, Partitions: req.Partitions, Decode: func(records store.Records) task.Batch {
 		if records = render(records); records.Keys == nil {
 			records.Keys = column.AllNull(column.Bytes, records.Len())
 		}

@@ -103,6 +103,7 @@ type ReadRequest struct {
 	FromTime   time.Time
 	FromOffset store.Offset
 	Follow     bool
+	Partitions []int // Nil is all.
 	// Text asks for binary formats as JSON, and for each key and value on one line.
 	Text bool
 	Env  map[string]string // For the lookups of the queries that feed it.

@@ -217,6 +217,12 @@ func (s *server) readRequest(c *call) (req engine.ReadRequest, limit int64, err 
 			return req, 0, problemf(codeMalformed, "limit must be a whole number from 1")
 		}
 	}
+	if query.Has("partition") {
+		partition, err := strconv.Atoi(query.Get("partition"))
+		if req.Partitions = []int{partition}; err != nil || partition < 0 {
+			return req, 0, problemf(codeMalformed, "partition must be a whole number from 0")
+		}
+	}
 	if query.Has("follow") {
 		if req.Follow, err = strconv.ParseBool(query.Get("follow")); err != nil {
 			return req, 0, problemf(codeMalformed, "follow must be true or false")
@@ -227,10 +233,6 @@ func (s *server) readRequest(c *call) (req engine.ReadRequest, limit int64, err 
 
 func (s *server) records(c *call) error {
 	req, left, err := s.readRequest(c)
-	if err != nil {
-		return err
-	}
-	only, err := wholeParameter(c, "partition")
 	if err != nil {
 		return err
 	}
@@ -254,9 +256,6 @@ func (s *server) records(c *call) error {
 			return out.flush()
 		}
 		for i := range r.Offsets {
-			if only >= 0 && int64(r.Partitions[i]) != only {
-				continue
-			}
 			out.buf = appendRecord(out.buf, r, i)
 			if left--; left == 0 {
 				return errLimitReached

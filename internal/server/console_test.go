@@ -59,6 +59,7 @@ func TestBoundsAndCursorsGoByPartition(t *testing.T) {
 		s.do("GET /api/v1/cursor/T", "").has(200, `{"name":"S, partition 0","value":"offset 3"}`)
 		s.do("GET /api/v1/records/S?partition=0&from=2", "").has(200, `"offset":2`)
 		s.equal(s.do("GET /api/v1/records/S?partition=1", "").has(200), "{\"done\":true}\n")
+		s.equal(s.do("GET /api/v1/records/S?partition=9", "").has(200), "{\"done\":true}\n")
 		s.do("GET /api/v1/records/S?partition=-1", "").has(400, "partition")
 		s.do("GET /api/v1/bounds/none", "").has(404)
 		s.do("GET /api/v1/cursor/S", "").has(404)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,18 +21,6 @@ const (
 	previewTimeout = time.Minute
 	maxPreviewRows = 20
 )
-
-// wholeParameter returns a parameter of the URL, or -1 if it is absent.
-func wholeParameter(c *call, name string) (int64, error) {
-	if !c.URL.Query().Has(name) {
-		return -1, nil
-	}
-	n, err := strconv.ParseInt(c.URL.Query().Get(name), 10, 64)
-	if err != nil || n < 0 {
-		return 0, problemf(codeMalformed, "%s must be a whole number from 0", name)
-	}
-	return n, nil
-}
 
 // inspect replies with what fn finds in the store. It counts as a query.
 func (s *server) inspect(c *call, fn func(context.Context, *catalog.Catalog, store.Store) (object, error)) error {

@@ -81,7 +81,7 @@ function browser(name, chooser, signal) {
     pending++;
     try {
       const { partitions } = /** @type {{partitions: Span[]}} */ (await call(`bounds/${encodeURIComponent(name)}`, own));
-      drawPartitions(partitions.length, () => partitions.map((_, i) => h("option", {}, String(i))));
+      drawPartitions(partitions.length, () => partitions.map((_, i) => h("option", { selected: i === partitions.findIndex((p) => p.end > p.start) }, String(i))));
       partitionField.hidden = partitions.length === 1;
       const span = partitions[partition.selectedIndex];
       show(await choose(reader(name, partition.value, own), span), span);
@@ -99,7 +99,7 @@ function browser(name, chooser, signal) {
     setText(place, end === start ? "" : `${page.length > 0 ? `Offsets ${exact(first)}–${exact(last)}, of` : "The offsets are"} ${exact(start)}–${exact(end - 1)}`);
     [older.ariaDisabled, newer.ariaDisabled] = [String(first <= start), String(last >= end - 1)];
     drawMessage([page.length === 0, end === start], () => [page.length === 0 && (end === start
-      ? empty("events", "No events yet", h("p", {}, "With Follow on, they show here as they are stored."))
+      ? empty("events", partitionField.hidden ? "No events yet" : "No events in this partition yet", h("p", {}, "With Follow on, they show here as they are stored."))
       : empty("events", "No events from there on", h("p", {}, "Try an earlier offset or time.")))]);
   }
 
