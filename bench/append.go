@@ -13,6 +13,7 @@ import (
 const (
 	natsVersion       = "2.15.3" // The last for Go 1.26.
 	natsClientVersion = "1.56.0"
+	natsBatchVersion  = "0.4.0"
 	appendEvents      = 300_000
 	// appendWindow is how many events may be unacknowledged: the default of JetStream's client.
 	appendWindow = "4000"
@@ -28,7 +29,8 @@ func appends(ctx context.Context, b *bench, in input) error {
 	}
 	peer, err := b.installSource(ctx, "jetstream-"+natsVersion, "jetstream.go", func(dir string) []command {
 		return goSteps(
-			[]string{"get", "github.com/nats-io/nats-server/v2/server@v" + natsVersion, "github.com/nats-io/nats.go/jetstream@v" + natsClientVersion},
+			[]string{"get", "github.com/nats-io/nats-server/v2/server@v" + natsVersion, "github.com/nats-io/nats.go/jetstream@v" + natsClientVersion,
+				"github.com/synadia-io/orbit.go/jetstreamext@v" + natsBatchVersion},
 			[]string{"build", "-o", executable(dir, "jetstream"), "jetstream.go"})
 	})
 	if err != nil {
@@ -52,14 +54,16 @@ func appends(ctx context.Context, b *bench, in input) error {
 		check := exactly(way.events)
 		us := b.headwater.entrant("", check, "read", "events")
 		us.run = command{args: []string{ours, "-window", appendWindow, path}}.measure
-		err := b.compare(ctx, way.input, b.runs, us, entrant{
-			name: "jetstream " + natsVersion + ", " + way.name,
-			run:  command{args: []string{peer, "-window", appendWindow, way.flag, path}}.selfTimed,
-			check: func(ctx context.Context, dir string) error {
-				return command{args: []string{peer}, dir: dir}.read(ctx, check)
-			},
-		})
-		if err != nil {
+		publishing := func(how, flag string) entrant {
+			return entrant{
+				name: "jetstream " + natsVersion + ", " + way.name + ", " + how,
+				run:  command{args: []string{peer, "-window", appendWindow, way.flag, flag, path}}.selfTimed,
+				check: func(ctx context.Context, dir string) error {
+					return command{args: []string{peer}, dir: dir}.read(ctx, check)
+				},
+			}
+		}
+		if err := b.compare(ctx, way.input, b.runs, us, publishing("async", "-batch=false"), publishing("fast batch", "-batch=true")); err != nil {
 			return err
 		}
 	}

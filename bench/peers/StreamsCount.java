@@ -58,7 +58,8 @@ public final class StreamsCount {
     p.put("state.dir", "state");
     p.put("processing.guarantee", "exactly_once_v2");
     p.put("num.stream.threads", Runtime.getRuntime().availableProcessors());
-    p.put("commit.interval.ms", 500);
+    // A result waits for two commits, so a longer interval costs more time than it saves.
+    p.put("commit.interval.ms", 100);
     p.put("statestore.cache.max.bytes", 256 << 20);
     p.put("buffered.records.per.partition", 20_000);
     p.put("topology.optimization", "all");

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
 )
 
 const name = "events"
@@ -26,6 +27,7 @@ const name = "events"
 var (
 	window = flag.Int("window", 0, "the most messages that may await acknowledgement")
 	synced = flag.Bool("sync", false, "sync every write")
+	batch  = flag.Bool("batch", false, "publish a fast-ingest batch")
 )
 
 func main() {
@@ -64,7 +66,7 @@ func run(ctx context.Context) error {
 }
 
 func publish(ctx context.Context, js jetstream.JetStream) error {
-	config := jetstream.StreamConfig{Name: name, Storage: jetstream.FileStorage, Duplicates: time.Hour}
+	config := jetstream.StreamConfig{Name: name, Storage: jetstream.FileStorage, Duplicates: time.Hour, AllowBatchPublish: *batch}
 	if !*synced {
 		config.PersistMode = jetstream.AsyncPersistMode
 	}
@@ -78,18 +80,44 @@ func publish(ctx context.Context, js jetstream.JetStream) error {
 	defer f.Close()
 	lines := bufio.NewScanner(f)
 	lines.Buffer(make([]byte, 1<<20), 64<<20)
+	send := sendAsync
+	if *batch {
+		send = sendBatch
+	}
 	start := time.Now()
+	if err := send(ctx, js, lines); err != nil {
+		return err
+	}
+	fmt.Println(time.Since(start).Nanoseconds())
+	return lines.Err()
+}
+
+func message(line []byte) *nats.Msg {
+	id, event, _ := bytes.Cut(line, []byte{'\t'})
+	return &nats.Msg{Subject: name, Data: event, Header: nats.Header{jetstream.MsgIDHeader: {string(id)}}}
+}
+
+func sendAsync(_ context.Context, js jetstream.JetStream, lines *bufio.Scanner) error {
 	for lines.Scan() {
 		// Without retries the client is done with the bytes when the call returns.
-		id, event, _ := bytes.Cut(lines.Bytes(), []byte{'\t'})
-		_, err := js.PublishAsync(name, event, jetstream.WithMsgID(string(id)), jetstream.WithRetryAttempts(0), jetstream.WithStallWait(time.Minute))
-		if err != nil {
+		if _, err := js.PublishMsgAsync(message(lines.Bytes()), jetstream.WithRetryAttempts(0), jetstream.WithStallWait(time.Minute)); err != nil {
 			return err
 		}
 	}
 	<-js.PublishAsyncComplete()
-	fmt.Println(time.Since(start).Nanoseconds())
-	return lines.Err()
+	return nil
+}
+
+func sendBatch(ctx context.Context, js jetstream.JetStream, lines *bufio.Scanner) error {
+	const acks = 4
+	p, err := jetstreamext.NewFastPublisher(js, jetstreamext.FastPublishFlowControl{Flow: uint16(*window / acks), MaxOutstandingAcks: acks, AckTimeout: time.Minute})
+	for err == nil && lines.Scan() {
+		_, err = p.AddMsg(message(lines.Bytes()))
+	}
+	if err == nil {
+		_, err = p.Close(ctx)
+	}
+	return err
 }
 
 func dump(ctx context.Context, js jetstream.JetStream) error {
