@@ -249,6 +249,7 @@ func TestAJoinWaitsForATableThatIsBeingRepartitioned(t *testing.T) {
 		w.ask("CREATE STREAM result AS SELECT a.g, ta.v AS v FROM a LEFT JOIN ta ON a.g = ta.k;")
 		q := w.Catalog().Maker("RESULT")
 		defer w.start(q, slices.Concat(q.PartsOf(0), q.PartsOf(2)))()
+		time.Sleep(time.Minute) // A first poll that saw only the next row would take it on its own.
 		// The first round's row from the future must not hold back the rows of later ones.
 		w.addTo("ta", event{K: "other", Partition: 1, Time: 1 << 40})
 		var want []string
