@@ -132,6 +132,9 @@ func (f *parquetFormat) Encode(rows *column.Vector) (Piece, []column.Fault) {
 	}
 	var faults []column.Fault
 	for c, n := range f.columns {
+		if n.shredFlat(&p.leaves[n.from], rows.Children[c]) {
+			continue
+		}
 		for row := range rows.Len {
 			if err := n.shred(p.leaves, rows.Children[c], row, 0, 0); err != nil {
 				faults = append(faults, column.Fault{Row: row, Err: fmt.Errorf("column %s: %w", rows.Type.Fields[c].Name, err)})
@@ -144,11 +147,40 @@ func (f *parquetFormat) Encode(rows *column.Vector) (Piece, []column.Fault) {
 	return p, nil
 }
 
+// shredFlat is a quicker shred of a whole column. It reports whether that is of a type
+// that has no parts and no faults.
+func (n *node) shredFlat(leaf *leafValues, v *column.Vector) bool {
+	values := leaf.values[:v.Len]
+	switch {
+	case n.Kind == column.KindBigInt || n.Kind == column.KindTimestamp:
+		for i := range values {
+			values[i] = parquet.Int64Value(v.Ints[i]).Level(0, 1, n.from)
+		}
+	case n.Kind == column.KindDouble:
+		for i := range values {
+			values[i] = parquet.DoubleValue(v.Floats[i]).Level(0, 1, n.from)
+		}
+	case n.Kind == column.KindString:
+		for i := range values {
+			values[i] = parquet.ByteArrayValue(validText(v.Bytes(i))).Level(0, 1, n.from)
+		}
+	default:
+		return false
+	}
+	for i, null := range v.Nulls {
+		if null {
+			values[i] = parquet.NullValue().Level(0, 0, n.from)
+		}
+	}
+	leaf.values = values
+	return true
+}
+
 // shred adds value i of v to the leaves, given the levels that lead to it.
 func (n *node) shred(leaves []leafValues, v *column.Vector, i, repeats, defined int) error {
 	switch null := v.IsNull(i); {
 	case null && n.required:
-		return errors.New("Parquet cannot hold a MAP with a NULL key")
+		return errors.New("a MAP in Parquet cannot have a NULL key")
 	case null:
 		n.absent(leaves, repeats, defined)
 		return nil
