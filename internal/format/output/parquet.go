@@ -151,16 +151,16 @@ func (f *parquetFormat) Encode(rows *column.Vector) (Piece, []column.Fault) {
 // that has no parts and no faults.
 func (n *node) shredFlat(leaf *leafValues, v *column.Vector) bool {
 	values := leaf.values[:v.Len]
-	switch {
-	case n.Kind == column.KindBigInt || n.Kind == column.KindTimestamp:
+	switch n.Kind {
+	case column.KindBigInt, column.KindTimestamp:
 		for i := range values {
 			values[i] = parquet.Int64Value(v.Ints[i]).Level(0, 1, n.from)
 		}
-	case n.Kind == column.KindDouble:
+	case column.KindDouble:
 		for i := range values {
 			values[i] = parquet.DoubleValue(v.Floats[i]).Level(0, 1, n.from)
 		}
-	case n.Kind == column.KindString:
+	case column.KindString:
 		for i := range values {
 			values[i] = parquet.ByteArrayValue(validText(v.Bytes(i))).Level(0, 1, n.from)
 		}
@@ -269,12 +269,12 @@ func (n *node) decimal(d *apd.Decimal) (parquet.Value, error) {
 }
 
 type parquetFile struct {
-	w     *parquet.Writer
+	w     *parquet.GenericWriter[any]
 	bytes int // Of the open row group.
 }
 
 func (f *parquetFormat) Create(w io.Writer) File {
-	return &parquetFile{w: parquet.NewWriter(w, f.schema, parquet.Compression(&parquet.Snappy), parquet.DataPageVersion(1))}
+	return &parquetFile{w: parquet.NewGenericWriter[any](w, f.schema, parquet.Compression(&parquet.Snappy), parquet.DataPageVersion(1))}
 }
 
 func (f *parquetFile) Add(p Piece) error {
