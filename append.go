@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/datadir"
 	"github.com/headwater-stream/headwater/internal/source"
 	"github.com/headwater-stream/headwater/internal/store"
 )
@@ -94,7 +95,8 @@ type JSONOptions struct {
 	// EventID has the paths, such as "$.id", that together identify a record.
 	EventID []string
 	// Key is the path to a record's key. A string gives its text, and any other
-	// value its JSON.
+	// value its JSON. If a stream or table declares the topic's key, it is stored in
+	// that type and format.
 	Key string
 	// Name is what messages and REJECTS call the input.
 	Name string
@@ -104,8 +106,8 @@ type JSONOptions struct {
 }
 
 // AppendJSON stores the records of JSON lines or of a JSON document, as they
-// come, until r ends. A line that is not JSON or lacks its id is listed in REJECTS
-// and logged. The result counts what is durable, also after an error.
+// come, until r ends. A line that is not JSON, lacks its id or has an unfit key is listed
+// in REJECTS and logged. The result counts what is durable, also after an error.
 func (b *Bus) AppendJSON(ctx context.Context, topic string, r io.Reader, o JSONOptions) (Appended, error) {
 	var total Appended
 	if o.Name == "" {
@@ -113,10 +115,11 @@ func (b *Bus) AppendJSON(ctx context.Context, topic string, r io.Reader, o JSONO
 	}
 	err := source.Scan(ctx, r, o.Name, source.ScanOptions{EventID: o.EventID, Key: o.Key, Format: o.Format}, func(s source.Scanned) error {
 		records := store.Records{Keys: s.Keys, Values: s.Values, Times: slices.Repeat([]int64{time.Now().UnixMilli()}, s.Values.Len)}
-		tally, err := b.calls.Append(ctx, topic, records, s.IDs, s.Rejects)
+		tally, unfit, err := b.calls.AppendJSON(ctx, topic, datadir.Input{Records: records, IDs: s.IDs, Rejects: s.Rejects})
 		if err != nil {
 			return err
 		}
+		s.Rejects = slices.Concat(s.Rejects, unfit)
 		if total.Rejected == 0 && len(s.Rejects) > 0 {
 			b.logger.Warn(s.Rejects[0].Position + ": " + s.Rejects[0].Reason)
 		}

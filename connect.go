@@ -34,6 +34,7 @@ type calls interface {
 	Exec(context.Context, engine.ExecRequest, func(engine.Event) error) error
 	Read(context.Context, engine.ReadRequest, func(engine.Records) error) error
 	Append(context.Context, string, store.Records, []store.ID, []task.Reject) (store.Tally, error)
+	AppendJSON(context.Context, string, datadir.Input) (store.Tally, []task.Reject, error)
 	Status(context.Context) ([]engine.TaskStatus, error)
 	Reset(context.Context, engine.ResetRequest) error
 	Close() error

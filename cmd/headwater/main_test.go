@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 
 // TestMain puts this test binary on PATH as the headwater command, and as a record processor.
 func TestMain(m *testing.M) {
+	defaultListen = cmp.Or(os.Getenv("TEST_DEFAULT_LISTEN"), "127.0.0.1:0")
 	testscript.Main(m, map[string]func(){"headwater": main, "processor": runProcessor})
 }
 

@@ -12,7 +12,8 @@ import (
 	"github.com/headwater-stream/headwater"
 )
 
-const defaultListen = "127.0.0.1:8088"
+// defaultListen is a variable so that a test can have it taken.
+var defaultListen = "127.0.0.1:8088"
 
 // serveFlags are those of run that configure its server.
 type serveFlags struct {

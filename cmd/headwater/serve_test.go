@@ -111,3 +111,38 @@ func TestRunRefusesAServerThatCannotStart(t *testing.T) {
 	w.expect("the types", w.sql("SHOW TYPES"), "NAME,TYPE\n")
 	w.run("run", "p.sql", "--once", "--listen", taken.Addr().String())
 }
+
+func TestRunGoesOnWithoutItsDefaultPort(t *testing.T) {
+	w := newWorkspace(t)
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	w.env = append(w.env, "HEADWATER_LISTEN=", "TEST_DEFAULT_LISTEN="+taken.Addr().String())
+	w.write("p.sql", "CREATE TYPE t AS INT;")
+	w.background("log", "run", "p.sql")
+	if log := w.await("log", "caught up"); !strings.Contains(log, "serving no HTTP") || !strings.Contains(log, "--listen") {
+		t.Errorf("the log has no warning:\n%s", log)
+	}
+	w.expect("the types", w.sql("SHOW TYPES"), "NAME,TYPE\nT,INTEGER\n")
+}
+
+func TestAppendFitsKeysToATable(t *testing.T) {
+	w := newWorkspace(t)
+	w.background("log", "run", "--listen", "127.0.0.1:0")
+	for table, flags := range map[string][]string{"near": nil, "far": {"--server", w.servedAt("log")}} {
+		w.sql("CREATE TABLE " + table + " (id INT PRIMARY KEY, v STRING) WITH (kafka_topic = '" + table + "', value_format = 'JSON', partitions = 3);" +
+			"INSERT INTO " + table + " VALUES (1234, 'old')")
+		const lines = `{"id":"x","v":"a"}` + "\n" + `{"id":1234,"v":"b"}` + "\n" + `{"v":"c"}` + "\n" + `{"id":7,"v":"d"}`
+		o := w.try(lines, append([]string{"append", table, "--key", "$.id", "--event-id", "$.v"}, flags...)...)
+		if o.code != 1 || !strings.Contains(o.stderr, "appended 2 events") || !strings.Contains(o.stderr, "rejected 2 records") {
+			t.Errorf("%s: %+v", table, o)
+		}
+		if o := w.try(`{"id":"y"}`, append([]string{"append", table, "--key", "$.id"}, flags...)...); o.code != 1 || !strings.Contains(o.stderr, "rejected 1 record") {
+			t.Errorf("%s, with no key that fits: %+v", table, o)
+		}
+		w.expect(table, w.sql("SELECT * FROM "+table+" ORDER BY id"), "ID,V\n7,d\n1234,b\n")
+		w.expect("the rejects", w.sql("SELECT COUNT(record) AS n FROM rejects WHERE task = 'append "+table+"'"), "N\n3\n")
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/datadir"
 	"github.com/headwater-stream/headwater/internal/engine"
 	"github.com/headwater-stream/headwater/internal/format/json"
 	"github.com/headwater-stream/headwater/internal/server"
@@ -66,10 +67,20 @@ func (c *Client) Read(ctx context.Context, req engine.ReadRequest, send func(eng
 
 // Append is as in datadir.Dir.
 func (c *Client) Append(ctx context.Context, name string, records store.Records, ids []store.ID, rejects []task.Reject) (store.Tally, error) {
-	batch := server.Batch{Keys: server.EncodeVector(records.Keys), Values: server.EncodeVector(records.Values), Times: records.Times}
-	var reply server.Appended
-	err := c.ask(ctx, "append/"+url.PathEscape(name), server.AppendRequest{Batch: batch, IDs: ids, Rejects: rejects}, &reply)
-	return store.Tally(reply), err
+	tally, _, err := c.append(ctx, name, records, server.AppendRequest{IDs: ids, Rejects: rejects})
+	return tally, err
+}
+
+// AppendJSON is as in datadir.Dir.
+func (c *Client) AppendJSON(ctx context.Context, name string, in datadir.Input) (store.Tally, []task.Reject, error) {
+	return c.append(ctx, name, in.Records, server.AppendRequest{IDs: in.IDs, Rejects: in.Rejects, JSON: true, Whole: in.Whole})
+}
+
+func (c *Client) append(ctx context.Context, name string, records store.Records, req server.AppendRequest) (store.Tally, []task.Reject, error) {
+	req.Batch = server.Batch{Keys: server.EncodeVector(records.Keys), Values: server.EncodeVector(records.Values), Times: records.Times}
+	var reply server.AppendReply
+	err := c.ask(ctx, "append/"+url.PathEscape(name), req, &reply)
+	return store.Tally(reply.Appended), reply.Unfit, err
 }
 
 // Status is as in engine.Service.

@@ -95,9 +95,19 @@ var errNotStored = errors.New("nothing was stored")
 
 // Append commits records to the engine's Destination for a name, together
 // with input that was rejected. ids may be nil.
-func (d *Dir) Append(ctx context.Context, name string, records store.Records, ids []store.ID, rejects []task.Reject) (tally store.Tally, err error) {
-	err = d.call(ctx, func() bool { return rejects == nil && identified(records, ids) }, func(ctx context.Context, l *link) error {
+func (d *Dir) Append(ctx context.Context, name string, records store.Records, ids []store.ID, rejects []task.Reject) (store.Tally, error) {
+	return d.append(ctx, name, Input{Records: records, IDs: ids, Rejects: rejects}, nil)
+}
+
+// append stores the input, or else what fit makes of it for the topic.
+func (d *Dir) append(ctx context.Context, name string, given Input, fit func(context.Context, *link, string) (Input, error)) (tally store.Tally, err error) {
+	in := given
+	err = d.call(ctx, func() bool { return in.Rejects == nil && identified(in.Records, in.IDs) }, func(ctx context.Context, l *link) error {
 		topic, err := l.service.Destination(ctx, name)
+		if err == nil && fit != nil && given.Records.Len() > 0 {
+			in, err = fit(ctx, l, topic.Name)
+		}
+		records, ids, rejects := in.Records, in.IDs, in.Rejects
 		if errors.Is(err, socket.ErrGone) || errors.Is(err, store.ErrClosed) {
 			return fmt.Errorf("%w: %w", errNotStored, err)
 		}

@@ -156,9 +156,12 @@ func (g *gate) isCrossSite(r *http.Request) bool {
 	return (site == "cross-site" || site == "same-site") && (r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") != "document")
 }
 
+// emptyBasic has no user and no password. Some clients send it when they were given none.
+const emptyBasic = "Basic Og=="
+
 func (g *gate) identify(r *http.Request, local bool) Role {
 	// Where no credentials are set, those that a client has for another server do no harm.
-	if header := r.Header.Get("Authorization"); header != "" && g.credentials != nil {
+	if header := r.Header.Get("Authorization"); header != "" && header != emptyBasic && g.credentials != nil {
 		return g.authenticate(r, header)
 	}
 	if g.sessions.has(r) {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/datadir"
 	"github.com/headwater-stream/headwater/internal/engine"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
@@ -55,6 +56,15 @@ type AppendRequest struct {
 	Batch
 	IDs     []store.ID    `json:"ids,omitzero"`
 	Rejects []task.Reject `json:"rejects,omitzero"`
+	// JSON asks for datadir's AppendJSON, with Whole as in its Input.
+	JSON  bool `json:"json,omitzero"`
+	Whole bool `json:"whole,omitzero"`
+}
+
+// AppendReply answers an AppendRequest.
+type AppendReply struct {
+	Appended
+	Unfit []task.Reject `json:"unfit,omitempty"`
 }
 
 func (s *server) appendBatch(c *call) error {
@@ -71,11 +81,19 @@ func (s *server) appendBatch(c *call) error {
 	if !fits(values, valuesErr) || keys != nil && !fits(keys, keysErr) || req.IDs != nil && len(req.IDs) != n {
 		return problemf(codeMalformed, "the batch needs a value for each time, and keys and ids for all or none")
 	}
-	tally, err := s.Dir.Append(c.Context(), c.PathValue("name"), store.Records{Keys: keys, Values: values, Times: req.Times}, req.IDs, req.Rejects)
+	in := datadir.Input{Records: store.Records{Keys: keys, Values: values, Times: req.Times}, IDs: req.IDs, Rejects: req.Rejects, Whole: req.Whole}
+	var tally store.Tally
+	var unfit []task.Reject
+	var err error
+	if req.JSON {
+		tally, unfit, err = s.Dir.AppendJSON(c.Context(), c.PathValue("name"), in)
+	} else {
+		tally, err = s.Dir.Append(c.Context(), c.PathValue("name"), in.Records, in.IDs, in.Rejects)
+	}
 	if err != nil {
 		return err
 	}
-	return s.reply(c, Appended(tally))
+	return s.reply(c, AppendReply{Appended(tally), unfit})
 }
 
 // Appended is the reply to an append.

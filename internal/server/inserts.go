@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -41,7 +42,11 @@ func (s *server) insertsStream(c *call) error {
 			return err
 		}
 	}
-	lines := bufio.NewScanner(c.Body)
+	body, err := s.unpack(c, c.Body)
+	if err != nil {
+		return err
+	}
+	lines := bufio.NewScanner(body)
 	lines.Buffer(nil, maxRowBytes)
 	in, err := s.newInserter(c, lines)
 	if err != nil {
@@ -96,7 +101,7 @@ func (s *server) newInserter(c *call, lines *bufio.Scanner) (*inserter, error) {
 	if !lines.Scan() && lines.Err() != nil {
 		return nil, lineProblem(lines.Err())
 	}
-	if err := decodeJSON(lines.Bytes(), &first); err != nil || first.Target == "" {
+	if err := decodeJSON(bytes.TrimPrefix(lines.Bytes(), byteOrderMark), &first); err != nil || first.Target == "" {
 		return nil, problemf(codeMalformed, `the first line must name a stream or table, as in {"target": "ORDERS"}`)
 	}
 	cat, err := s.Dir.Definitions(c.Context())
@@ -135,11 +140,12 @@ func (in *inserter) readAhead(ctx context.Context, lines *bufio.Scanner) {
 		if json.IsBlank(lines.Bytes()) {
 			continue
 		}
-		if in.readErr = in.room.Acquire(ctx, int64(len(lines.Bytes()))); in.readErr != nil {
+		line := withBareNames(lines.Bytes())
+		if in.readErr = in.room.Acquire(ctx, int64(len(line))); in.readErr != nil {
 			return
 		}
 		select {
-		case in.ahead <- slices.Clone(lines.Bytes()):
+		case in.ahead <- line:
 		case <-ctx.Done():
 			in.readErr = ctx.Err()
 			return
@@ -148,6 +154,26 @@ func (in *inserter) readAhead(ctx context.Context, lines *bufio.Scanner) {
 	if lines.Err() != nil {
 		in.readErr = lineProblem(lines.Err())
 	}
+}
+
+// withBareNames returns a copy of a row, which is no longer. ksqlDB's clients put the name
+// of a column in backquotes or double quotes to keep its letter case, and it takes those off.
+func withBareNames(line []byte) []byte {
+	if !bytes.Contains(line, []byte("\"`")) && !bytes.Contains(line, []byte(`"\"`)) || !json.IsValid(line) {
+		return slices.Clone(line)
+	}
+	row := []byte{'{'}
+	isObject, _ := json.Entries(line, '{', func(name, value []byte) {
+		if n := len(name); n > 2 && name[0] == name[n-1] && (name[0] == '`' || name[0] == '"') {
+			name = name[1 : n-1]
+		}
+		row = append(append(append(json.AppendString(row, name), ':'), value...), ',')
+	})
+	if !isObject || len(row) > len(line) {
+		return slices.Clone(line)
+	}
+	row[len(row)-1] = '}'
+	return row
 }
 
 func (in *inserter) storeAll() error {

@@ -20,6 +20,7 @@ const (
 	DefaultMaxBodyBytes   = 16 << 20
 	DefaultMaxQueries     = 64
 	DefaultMaxPushQueries = 2000
+	defaultQueueTimeout   = 10 * time.Second
 	defaultStallTimeout   = 30 * time.Second
 )
 
@@ -27,7 +28,6 @@ const (
 	headerTimeout = 10 * time.Second
 	bodyTimeout   = time.Minute
 	idleTimeout   = 10 * time.Minute
-	queueTimeout  = 10 * time.Second // For a request to get its turn.
 	stopGrace     = 5 * time.Second
 
 	maxHeaderBytes   = 64 << 10
@@ -77,7 +77,7 @@ func (s *server) awaitTurn(ctx context.Context) (*turn, error) {
 		case s.limits.queries <- struct{}{}:
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
-		case <-time.After(queueTimeout):
+		case <-time.After(s.QueueTimeout):
 			return nil, problemf(codeBusy, "the limit of %d statements at once is reached; try again, or raise --max-queries", s.MaxQueries)
 		}
 	}
@@ -117,16 +117,10 @@ func (s *server) readBody(c *call) ([]byte, error) {
 		return nil, s.bodyProblem(&http.MaxBytesError{})
 	}
 	r, most := http.MaxBytesReader(c.w, c.Body, s.MaxBodyBytes), c.ContentLength
-	switch encoding := strings.ToLower(c.Header.Get("Content-Encoding")); encoding {
-	case "", "identity":
-	case "gzip":
-		unpacked, err := gzip.NewReader(r)
-		if err != nil {
-			return nil, s.bodyProblem(err)
-		}
+	if unpacked, err := s.unpack(c, r); err != nil {
+		return nil, err
+	} else if unpacked != r {
 		r, most = http.MaxBytesReader(c.w, unpacked, s.MaxBodyBytes), -1
-	default:
-		return nil, problemf(codeBadEncoding, "a body may be plain or gzip, and not %.40q", encoding)
 	}
 	body := bodies.Get().(*bytes.Buffer)
 	body.Reset()
@@ -136,7 +130,7 @@ func (s *server) readBody(c *call) ([]byte, error) {
 		if most < 0 {
 			most = s.MaxBodyBytes
 		}
-		ctx, cancel := context.WithTimeout(c.Context(), queueTimeout)
+		ctx, cancel := context.WithTimeout(c.Context(), s.QueueTimeout)
 		defer cancel()
 		if s.limits.bodyBytes.Acquire(ctx, most) != nil {
 			return nil, problemf(codeBusy, "too many large requests are under way; try again")
@@ -147,7 +141,25 @@ func (s *server) readBody(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, s.bodyProblem(err)
 	}
-	return bytes.TrimPrefix(body.Bytes(), []byte("\uFEFF")), nil
+	return bytes.TrimPrefix(body.Bytes(), byteOrderMark), nil
+}
+
+var byteOrderMark = []byte("\uFEFF")
+
+// unpack undoes a body's Content-Encoding. It returns body itself if there is none.
+func (s *server) unpack(c *call, body io.ReadCloser) (io.ReadCloser, error) {
+	switch encoding := strings.ToLower(c.Header.Get("Content-Encoding")); encoding {
+	case "", "identity":
+		return body, nil
+	case "gzip":
+		unpacked, err := gzip.NewReader(body)
+		if err != nil {
+			return nil, s.bodyProblem(err)
+		}
+		return unpacked, nil
+	default:
+		return nil, problemf(codeBadEncoding, "a body may be plain or gzip, and not %.40q", encoding)
+	}
 }
 
 func (s *server) bodyProblem(err error) error {

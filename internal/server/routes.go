@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"net/http"
+	"net/url"
 )
 
 // route is an endpoint. A handler that returns an error must not have begun its reply.
@@ -92,6 +93,12 @@ func (s *server) dispatch(c *call, rt route) (err error) {
 	}()
 	if c.role, err = s.gate.admit(c.Request, rt.needs); err != nil {
 		return err
+	}
+	if c.URL.RawQuery != "" {
+		// URL.Query would pass over a broken parameter, such as the one that names an event's id.
+		if _, err := url.ParseQuery(c.URL.RawQuery); err != nil {
+			return problemf(codeMalformed, "the URL's parameters cannot be read: %v", err)
+		}
 	}
 	if rt.needs != nobody {
 		if err := s.awaitReady(c.Context()); err != nil {

@@ -43,6 +43,8 @@ type Config struct {
 	MaxPushQueries int
 	// StallTimeout is how long a client may leave a reply unread.
 	StallTimeout time.Duration
+	// QueueTimeout is how long a request may wait for its turn.
+	QueueTimeout time.Duration
 
 	// Ready, if set, holds requests back until it is closed.
 	Ready <-chan struct{}
@@ -71,6 +73,7 @@ func Serve(ctx context.Context, l net.Listener, c Config) error {
 	defer l.Close()
 	c.MaxBodyBytes, c.StallTimeout = cmp.Or(c.MaxBodyBytes, DefaultMaxBodyBytes), cmp.Or(c.StallTimeout, defaultStallTimeout)
 	c.MaxQueries, c.MaxPushQueries = cmp.Or(c.MaxQueries, DefaultMaxQueries), cmp.Or(c.MaxPushQueries, DefaultMaxPushQueries)
+	c.QueueTimeout = cmp.Or(c.QueueTimeout, defaultQueueTimeout)
 	if c.MaxBodyBytes < 0 || c.MaxQueries < 0 || c.MaxPushQueries < 0 {
 		return errors.New("the server's limits cannot be negative")
 	}
@@ -151,7 +154,7 @@ func (s *server) awaitReady(ctx context.Context) error {
 		return errStopping
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-time.After(queueTimeout):
+	case <-time.After(s.QueueTimeout):
 		return errStarting
 	}
 }

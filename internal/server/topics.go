@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/datadir"
 	"github.com/headwater-stream/headwater/internal/format/json"
 	"github.com/headwater-stream/headwater/internal/source"
 	"github.com/headwater-stream/headwater/internal/store"
@@ -34,7 +35,7 @@ func (s *server) appendEvents(c *call) error {
 		return err
 	}
 	records.Keys = found.Keys
-	tally, err := s.Dir.Append(c.Context(), c.PathValue("name"), records, found.IDs, nil)
+	tally, _, err := s.Dir.AppendJSON(c.Context(), c.PathValue("name"), datadir.Input{Records: records, IDs: found.IDs, Whole: true})
 	if err != nil {
 		return err
 	}
