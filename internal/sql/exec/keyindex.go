@@ -40,8 +40,9 @@ func encodeIntKeys(n int, columns []*column.Vector) (keys, hashes *column.Vector
 	data, offsets, sums := make([]byte, n*width), make([]uint32, n+1), make([]int64, n)
 	for c, v := range columns {
 		for i, value := range v.Ints[:n] {
-			at := i*width + c*intKeyBytes
-			appendIntKey(data[at:at], value)
+			key := (*[intKeyBytes]byte)(data[i*width+c*intKeyBytes:])
+			key[0] = 1
+			binary.BigEndian.PutUint64(key[1:], uint64(value)^1<<63)
 		}
 	}
 	for i := range sums {
@@ -66,7 +67,13 @@ type keyIndex struct {
 	// below. At most half are in use, and probing is linear.
 	slots []uint64
 	keys  *column.Vector
+	// recent has copies of the slots that were last used, by other bits of the hash. Rows
+	// mostly have few of a large index's keys, such as those of one window, and this keeps
+	// their slots in the processor's cache. It is nil while the index is small.
+	recent *[recentSlots]uint64
 }
+
+const recentSlots = 1 << 16
 
 func newKeyIndex() keyIndex {
 	return keyIndex{slots: make([]uint64, 64), keys: column.New(column.Bytes, 0)}
@@ -76,6 +83,7 @@ func newKeyIndex() keyIndex {
 func (x *keyIndex) clear() {
 	x.slots = x.slots[:min(len(x.slots), 2<<bits.Len(uint(x.len())))]
 	clear(x.slots)
+	x.recent = nil
 	x.keys.Truncate(0)
 }
 
@@ -102,6 +110,10 @@ func (x *keyIndex) add(key []byte, hash int64) int32 {
 	if number >= 0 {
 		return number
 	}
+	if room := cap(x.keys.Data) - len(x.keys.Data); room < len(key) {
+		// Left to itself, append would copy a large slice five times over.
+		x.keys.Data = slices.Grow(x.keys.Data, len(key)+len(x.keys.Data)/2)
+	}
 	x.keys.AppendBytes(key)
 	x.slots[slot] = uint64(hash)>>32<<32 | uint64(x.len())
 	if 2*x.len() > len(x.slots) {
@@ -113,9 +125,13 @@ func (x *keyIndex) add(key []byte, hash int64) int32 {
 // guess returns a number that each hash's key is likely to have, or -1. It compares
 // no keys, so its misses of the processor's cache overlap.
 func (x *keyIndex) guess(hashes []int64) []int32 {
-	numbers, slots := make([]int32, len(hashes)), x.slots
+	numbers, slots, recent := make([]int32, len(hashes)), x.slots, x.recent
 	for i, hash := range hashes {
 		tag := uint64(hash) >> 32
+		if recent != nil && recent[uint16(hash)]>>32 == tag {
+			numbers[i] = int32(recent[uint16(hash)]) - 1
+			continue
+		}
 		s := slots[tag&uint64(len(slots)-1)]
 		if s>>32 != tag {
 			s = 0
@@ -138,10 +154,17 @@ func (x *keyIndex) findAll(keys *column.Vector, hashes []int64) []int32 {
 
 // addAll is add for each key.
 func (x *keyIndex) addAll(keys *column.Vector, hashes []int64) []int32 {
+	if x.recent == nil && len(x.slots) > recentSlots {
+		x.recent = new([recentSlots]uint64)
+	}
 	numbers := x.guess(hashes[:keys.Len])
 	for i, guess := range numbers {
-		if key := keys.Bytes(i); guess < 0 || !bytes.Equal(x.key(guess), key) {
+		key := keys.Data[keys.Offsets[i]:keys.Offsets[i+1]]
+		if guess < 0 || !bytes.Equal(x.keys.Data[x.keys.Offsets[guess]:x.keys.Offsets[guess+1]], key) {
 			numbers[i] = x.add(key, hashes[i])
+		}
+		if x.recent != nil {
+			x.recent[uint16(hashes[i])] = uint64(hashes[i])>>32<<32 | uint64(numbers[i]+1)
 		}
 	}
 	return numbers

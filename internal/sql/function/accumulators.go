@@ -59,6 +59,10 @@ var errCannotRemove = errors.New("this aggregate cannot take a row back")
 type states[S any] struct{ all []S }
 
 func (s *states[S]) Grow(n int) {
+	if n > cap(s.all) {
+		// Left to itself, append would copy a large slice five times over.
+		s.all = append(make([]S, 0, max(n, cap(s.all)*3/2)), s.all...)
+	}
 	if n > len(s.all) {
 		s.all = append(s.all, make([]S, n-len(s.all))...)
 	}
