@@ -33,7 +33,7 @@ func newAggregator(ctx context.Context, g *grouping) (_ *aggregator, err error) 
 			}
 		}
 	}
-	if g.Window != nil {
+	if a.groups.windowed = g.Window != nil; a.groups.windowed {
 		a.windows, err = newTimeline(ctx, a.groups.space)
 	} else if a.groups.greatest == nil {
 		a.groups.dropped = &keyFilter{bytes: limit / 4}
@@ -82,12 +82,16 @@ func (a *aggregator) followUp(ctx context.Context, yield func(Batch) error) erro
 	})
 }
 
+// recurringShare lets a commit grow that many times larger while it changes groups that
+// earlier ones changed, since each further row then has a chance of costing no write.
+const recurringShare = 3
+
 func (a *aggregator) add(ctx context.Context, b Batch) error {
 	g := a.groups
 	if a.Window != nil {
 		b = a.Window.place(b, a.clock, &a.run.rejects)
 	}
-	sizeBefore := g.size()
+	sizeBefore, groupsBefore := g.size(), g.index.len()
 	numbers, err := g.lookup(ctx, b)
 	if err != nil {
 		return err
@@ -100,9 +104,13 @@ func (a *aggregator) add(ctx context.Context, b Batch) error {
 		return err
 	}
 
-	held := g.changeBytes(len(changed)) + max(0, g.size()-max(sizeBefore, g.limit/2))
+	held, each := max(0, g.size()-max(sizeBefore, g.limit/2)), g.changeBytes(1)
 	for _, n := range changed {
-		held += 3 * len(g.index.key(n))
+		bytes := each + 3*len(g.index.key(n))
+		if int(n) < groupsBefore && !g.windowed {
+			bytes /= recurringShare
+		}
+		held += bytes
 	}
 	a.held += held
 	a.run.tx.Hold(held)

@@ -57,6 +57,8 @@ type storedGroups struct {
 	horizon []byte
 	// dropped, if the state was empty at the start, has the keys that left the cache.
 	dropped *keyFilter
+	// windowed says that rows move on to new groups as time passes.
+	windowed bool
 
 	isDirty []bool
 	dirty   []int32 // In order of their first change.
@@ -114,7 +116,7 @@ func (s *storedGroups) touch(numbers []int32) []int32 {
 const smallCacheGroups = 1 << 16
 
 // store hands the dirty groups to set. Then it drops the cache if that is full, or
-// if the rows have moved on from its older half, as they do from window to window.
+// if the rows have moved on from the windows in its older half.
 func (s *storedGroups) store(set func(key, value []byte)) {
 	if len(s.dirty) == 0 {
 		return
@@ -132,7 +134,7 @@ func (s *storedGroups) store(set func(key, value []byte)) {
 		s.greatest = append([]byte{}, greatest...)
 		s.greatestSpace.set(nil, s.greatest)
 	}
-	if s.full() || s.index.len() > smallCacheGroups && int(slices.Min(s.dirty)) > s.index.len()/2 {
+	if s.full() || s.windowed && s.index.len() > smallCacheGroups && int(slices.Min(s.dirty)) > s.index.len()/2 {
 		if s.dropped != nil {
 			s.dropped.addAll(&s.index)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/headwater-stream/headwater/internal/column"
+	"github.com/headwater-stream/headwater/internal/radix"
 	"github.com/headwater-stream/headwater/internal/sql/record"
 )
 
@@ -190,7 +191,7 @@ func (s *sorter) makeRoom(ctx context.Context) error {
 			s.refs[i] = column.Ref{Row: int32(i)}
 		}
 	}
-	if s.held.bytes+s.index.size()+(8+sortBytesPerRow)*len(s.refs) > s.run.CacheBytes {
+	if s.held.bytes+s.index.size()+(8+radix.BytesPerRow)*len(s.refs) > s.run.CacheBytes {
 		return s.spill(ctx)
 	}
 	return nil
@@ -198,7 +199,7 @@ func (s *sorter) makeRoom(ctx context.Context) error {
 
 // order returns the places in refs, sorted, and no more than Top of them.
 func (s *sorter) order() []int32 {
-	order := sortedOrder(s.index.keys)
+	order := radix.Order(s.index.keys.Len, s.index.keys.Bytes)
 	if s.Top > 0 && int64(len(order)) > s.Top {
 		return order[:s.Top]
 	}

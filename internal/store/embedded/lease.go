@@ -173,17 +173,17 @@ func (l *lease) trackTallies(changes *store.Changes) {
 // decide returns a commit's changes to state, with its verdicts tallied.
 func (l *lease) decide(j *job) batch {
 	l.previous = j.pending
-	b := l.state.batchOf(&j.commit.State)
+	var tallies []store.Change
 	for i, a := range j.commit.Appends {
 		if a.TallyKey != nil {
 			tally, _ := store.DecodeTally(l.tallies[string(a.TallyKey)]) // prepare checked it.
 			tally.Add(a.Records.Len(), j.receipts[i].Verdicts)
 			value := tally.Encode()
 			l.tallies[string(a.TallyKey)] = value
-			l.state.add(b, store.Change{Key: a.TallyKey, Value: value})
+			tallies = append(tallies, store.Change{Key: a.TallyKey, Value: value})
 		}
 	}
-	return b
+	return l.state.batchOf(&j.commit.State, tallies...)
 }
 
 // settle waits for the lease's commits, which Pebble holds only once they are written.

@@ -2,7 +2,6 @@ package embedded
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/headwater-stream/headwater/internal/radix"
 	"github.com/headwater-stream/headwater/internal/store"
 )
 
@@ -45,8 +45,8 @@ func (s state) Get(ctx context.Context, keys ...[]byte) ([][]byte, error) {
 	values := make([][]byte, len(keys))
 	err := s.db.iterate(s.snapshot, store.Prefix(s.prefix), func(it *pebble.Iterator) error {
 		key, arena := bytes.Clone(s.prefix), []byte{}
-		for _, at := range sortedOrder(len(keys), func(i int) []byte { return keys[i] }) {
-			key = append(key[:len(s.prefix)], keys[at.index]...)
+		for _, at := range radix.Order(len(keys), func(i int) []byte { return keys[i] }) {
+			key = append(key[:len(s.prefix)], keys[at]...)
 			if !it.SeekPrefixGE(key) { // A key is its own prefix.
 				if it.Error() != nil {
 					return it.Error()
@@ -61,7 +61,7 @@ func (s state) Get(ctx context.Context, keys ...[]byte) ([][]byte, error) {
 				arena = make([]byte, max(len(value), min(len(value)*len(keys), 32<<10)))
 			}
 			n := copy(arena, value)
-			values[at.index], arena = arena[:n:n], arena[n:]
+			values[at], arena = arena[:n:n], arena[n:]
 		}
 		return nil
 	})
@@ -71,50 +71,21 @@ func (s state) Get(ctx context.Context, keys ...[]byte) ([][]byte, error) {
 	return values, nil
 }
 
-// ranked is the index of a key, with the first 8 bytes in which keys differ.
-type ranked struct {
-	head  uint64
-	index int
-}
-
-// sortedOrder sorts n keys, keeping the order of equal ones.
-func sortedOrder(n int, key func(int) []byte) []ranked {
-	if n == 0 {
-		return nil
-	}
-	shared := key(0)
-	for i := range n {
-		for !bytes.HasPrefix(key(i), shared) {
-			shared = shared[:min(len(shared)-1, len(key(i)), 256)]
-		}
-	}
-	order := make([]ranked, n)
-	for i := range order {
-		var head [8]byte
-		copy(head[:], key(i)[len(shared):])
-		order[i] = ranked{be.Uint64(head[:]), i}
-	}
-	slices.SortFunc(order, func(a, b ranked) int {
-		if a.head != b.head {
-			return cmp.Compare(a.head, b.head)
-		}
-		return cmp.Or(bytes.Compare(key(a.index), key(b.index)), a.index-b.index)
-	})
-	return order
-}
-
 // batchOf sorts the changes between range deletions, since Pebble inserts sorted
-// keys several times faster.
-func (s state) batchOf(changes *store.Changes) batch {
+// keys several times faster. It applies last after the others.
+func (s state) batchOf(changes *store.Changes, last ...store.Change) batch {
 	count := 0
 	for range changes.All() {
 		count++
 	}
 	b := batch{s.db.pebble.NewBatchWithSize(changes.Size() + count*len(s.prefix) + 1<<10)}
-	points := make([]store.Change, 0, count)
+	points := make([]store.Change, 0, count+len(last))
 	addPoints := func() {
-		for _, at := range sortedOrder(len(points), func(i int) []byte { return points[i].Key }) {
-			s.add(b, points[at.index])
+		order := radix.Order(len(points), func(i int) []byte { return points[i].Key })
+		for i, at := range order {
+			if i+1 == len(order) || !bytes.Equal(points[at].Key, points[order[i+1]].Key) {
+				s.add(b, points[at])
+			}
 		}
 		points = points[:0]
 	}
@@ -126,6 +97,7 @@ func (s state) batchOf(changes *store.Changes) batch {
 			b.deleteRange(r)
 		}
 	}
+	points = append(points, last...)
 	addPoints()
 	return b
 }

@@ -41,7 +41,6 @@ func (e *engine) write(sequenced <-chan *job) {
 func (e *engine) writeGroup(group []*job) error {
 	frames := map[*partition][]*segment.Frame{}
 	additions := map[*topic][]*ids.Addition{}
-	var b batch
 	for _, j := range group {
 		for _, out := range j.outputs {
 			if len(out.frames) > 0 {
@@ -51,21 +50,21 @@ func (e *engine) writeGroup(group []*job) error {
 				additions[t] = ids.Join(additions[t], out.ids)
 			}
 		}
-		if b.Batch == nil {
-			b = j.state
-		} else if j.state.Batch != nil {
+	}
+	// State comes last, as its keys do: Pebble sorts a large batch again unless it is in order.
+	b := e.db.newBatch()
+	tails, err := writeFiles(frames, additions, b)
+	if err != nil {
+		return err
+	}
+	for _, j := range group {
+		if j.state.Batch != nil {
 			if err := b.Apply(j.state.Batch, nil); err != nil {
 				return err
 			}
 			_ = j.state.Close() // It fails only if it was closed before.
+			j.state = batch{}
 		}
-	}
-	if b.Batch == nil {
-		b = e.db.newBatch()
-	}
-	tails, err := writeFiles(frames, additions, b)
-	if err != nil {
-		return err
 	}
 	if err := e.db.commit(b.Batch); err != nil {
 		return err

@@ -1,31 +1,31 @@
-package exec
+// Package radix sorts byte strings. It does so by eight bytes at a time, which it keeps
+// beside each row, since fetching a key for each comparison would miss the processor's cache.
+package radix
 
 import (
 	"cmp"
 	"encoding/binary"
 	"slices"
-
-	"github.com/headwater-stream/headwater/internal/column"
 )
 
-// sortedOrder returns the rows of keys in the order of their bytes, and of their
-// places where those are equal. No key may be a prefix of another.
-//
-// It sorts by eight bytes at a time, which it keeps beside each row, since
-// fetching a key for each comparison would miss the processor's cache.
-func sortedOrder(keys *column.Vector) []int32 {
-	s := radixSort{keys, everyRow(keys.Len), make([]int32, keys.Len), make([]uint64, keys.Len), make([]uint64, keys.Len)}
-	if keys.Len > 1 {
-		s.sort(0, keys.Len, 0)
+// BytesPerRow is the memory that Order takes.
+const BytesPerRow = 24
+
+// Order returns the rows from 0 up to n in the order of their keys, and of their places
+// where those are equal.
+func Order(n int, key func(row int) []byte) []int32 {
+	rows, words := make([]int32, n), make([]uint64, 2*n)
+	for i := range rows {
+		rows[i] = int32(i)
 	}
-	return s.rows
+	if n > 1 {
+		radixSort{key, rows, make([]int32, n), words[:n], words[n:]}.sort(0, n, 0)
+	}
+	return rows
 }
 
-// sortBytesPerRow is the memory that sortedOrder takes.
-const sortBytesPerRow = 24
-
 type radixSort struct {
-	keys              *column.Vector
+	key               func(row int) []byte
 	rows, spareRows   []int32
 	words, spareWords []uint64
 }
@@ -33,34 +33,45 @@ type radixSort struct {
 // sort orders two or more rows whose keys agree in their first depth bytes.
 func (s radixSort) sort(from, to, depth int) {
 	rows, words := s.rows[from:to], s.words[from:to]
-	shared := s.keys.Bytes(int(rows[0]))[depth:]
-	whole := len(shared)
+	shared := s.key(int(rows[0]))[depth:]
 	for i := 1; i < len(rows) && len(shared) > 0; i++ {
-		key := s.keys.Bytes(int(rows[i]))[depth:]
+		key := s.key(int(rows[i]))[depth:]
 		if len(key) >= len(shared) && string(key[:len(shared)]) == string(shared) {
 			continue
 		}
 		n := 0
-		for key[n] == shared[n] {
+		for n < len(key) && key[n] == shared[n] {
 			n++
 		}
 		shared = shared[:n]
 	}
-	if len(shared) == whole {
-		return
-	}
 	depth += len(shared)
 	for i, row := range rows {
-		words[i] = wordOf(s.keys.Bytes(int(row))[depth:])
+		words[i] = wordOf(s.key(int(row))[depth:])
 	}
 	s.sortByWord(from, to)
 	for start, end := 0, 1; start < len(rows); start, end = end, end+1 {
 		for end < len(rows) && words[end] == words[start] {
 			end++
 		}
-		if end-start > 1 && len(s.keys.Bytes(int(rows[start]))) > depth+8 {
-			s.sort(from+start, from+end, depth+8)
+		if end-start > 1 {
+			s.sortTies(from+start, from+end, depth+8)
 		}
+	}
+}
+
+// sortTies orders rows whose keys agree in their first depth bytes, once padded with zeros.
+// Those that end there come first, shortest first.
+func (s radixSort) sortTies(from, to, depth int) {
+	for i := from; i < to; i++ {
+		s.words[i] = uint64(min(len(s.key(int(s.rows[i]))), depth+1))
+	}
+	s.sortByWord(from, to)
+	for from < to && s.words[from] <= uint64(depth) {
+		from++
+	}
+	if to-from > 1 {
+		s.sort(from, to, depth)
 	}
 }
 
