@@ -218,6 +218,9 @@ func (c *change) commit(ctx context.Context) (err error) {
 	if err := c.unseatPrograms(ctx); err != nil {
 		return err
 	}
+	if err := c.checkDeletions(ctx); err != nil {
+		return err
+	}
 	if err := c.createNewTopics(ctx); err != nil {
 		return err
 	}
@@ -236,6 +239,25 @@ func (c *change) commit(ctx context.Context) (err error) {
 		return err
 	}
 	return c.session.secrets.prune(c.Catalog())
+}
+
+// deletionChecker is a store that may refuse to delete a topic, and can tell beforehand.
+type deletionChecker interface {
+	CheckDelete(ctx context.Context, topic string) error
+}
+
+// checkDeletions fails a draft whose chores nobody could do, which would hold up every later one.
+func (c *change) checkDeletions(ctx context.Context) error {
+	checker, ok := c.env.Store.(deletionChecker)
+	for _, chore := range c.cat.Chores {
+		if !ok || chore.DeleteTopic == "" {
+			continue
+		}
+		if err := checker.CheckDelete(ctx, chore.DeleteTopic); err != nil && !errors.Is(err, store.ErrNoTopic) {
+			return err
+		}
+	}
+	return nil
 }
 
 // createNewTopics takes the making of users' new topics off the chores. A store may

@@ -222,6 +222,7 @@ func (c *change) settleTopic(ctx context.Context, r *catalog.Relation, props syn
 	case partitions == 0:
 		r.Partitions = cmp.Or(r.Partitions, partitionsOtherwise)
 		c.createTopic(r)
+		c.warnOfUnusedSettings(r.Topic, props)
 	case r.Partitions != 0 && r.Partitions != partitions:
 		return syntax.Errorf(positionOf(props, plan.PropPartitions), "the topic %s exists, and has %d partitions rather than %d", r.Topic, partitions, r.Partitions).
 			Hintf("Remove the property, or use another topic.")
@@ -229,6 +230,21 @@ func (c *change) settleTopic(ctx context.Context, r *catalog.Relation, props syn
 		r.Partitions = partitions
 	}
 	return nil
+}
+
+// warnOfUnusedSettings names the properties that ksqlDB would give to a new topic on Kafka.
+func (c *change) warnOfUnusedSettings(topic string, props syntax.Properties) {
+	if c.cluster == nil {
+		return
+	}
+	if props.Get("REPLICAS") != nil {
+		c.warnf("replicas has no effect: the topic %s gets as many as --kafka-replication-factor says, or else the brokers' default", topic)
+	}
+	for _, name := range []string{"retention_ms", "cleanup_policy"} {
+		if props.Get(strings.ToUpper(name)) != nil {
+			c.warnf("%s has no effect: to have Kafka delete old records of the topic %s, set that with its own tools", name, topic)
+		}
+	}
 }
 
 func positionOf(props syntax.Properties, name string) syntax.Pos {

@@ -106,7 +106,7 @@ func (e *Engine) openParent(ctx context.Context, r *catalog.Relation, config *so
 		want.Add(path...)
 	}
 	return &source.Parent{
-		Store: e.env.Store, Hub: e.env.Hub, Input: codec.Input(want), Identity: fmt.Sprint(parent.ID),
+		Store: e.steady(), Hub: e.env.Hub, Input: codec.Input(want), Identity: fmt.Sprint(parent.ID),
 		Fields: func(rows *column.Vector) (fields []*column.Vector, absent []bool) {
 			for _, path := range paths {
 				v := rows

@@ -21,7 +21,7 @@ func (c *change) insertValues(ctx context.Context, stmt *syntax.InsertValues, ma
 	if in.rows, in.times, err = c.planner().Values(target, stmt); err != nil {
 		return err
 	}
-	if _, err := in.encode(ctx, c.formats); err != nil {
+	if _, err := in.encode(ctx, c.formats, target.Partitions); err != nil {
 		return syntax.Errorf(stmt.Pos, "%v", err)
 	}
 	if firstEdit(c.cat, target) {
@@ -32,7 +32,7 @@ func (c *change) insertValues(ctx context.Context, stmt *syntax.InsertValues, ma
 	return nil
 }
 
-func (in insert) encode(ctx context.Context, formats *codecs.Set) ([]store.Append, error) {
+func (in insert) encode(ctx context.Context, formats *codecs.Set, partitions int) ([]store.Append, error) {
 	codec, err := record.NewCodec(ctx, formats, in.target)
 	if err != nil {
 		return nil, err
@@ -41,13 +41,27 @@ func (in insert) encode(ctx context.Context, formats *codecs.Set) ([]store.Appen
 	if faults != nil {
 		return nil, fmt.Errorf("row %d cannot be stored: %w", faults[0].Row+1, faults[0].Err)
 	}
-	return store.Route(in.target.Topic, in.target.Partitions, records, nil), nil
+	return store.Route(in.target.Topic, partitions, records, nil), nil
+}
+
+// partitionsOf returns how many a relation's topic has now. In a cluster it may have gained
+// some, and a key must go where other writers send it.
+func (e *Engine) partitionsOf(ctx context.Context, r *catalog.Relation) (int, error) {
+	if e.cluster == nil {
+		return r.Partitions, nil
+	}
+	bounds, err := e.env.Store.Bounds(ctx, r.Topic)
+	return len(bounds), err
 }
 
 // encodeInserts returns the draft's rows as records, and adds their marks to it.
 func (c *change) encodeInserts(ctx context.Context) (appends []store.Append, err error) {
 	for _, in := range c.inserts {
-		own, err := in.encode(ctx, c.env.Formats)
+		partitions, err := c.partitionsOf(ctx, in.target)
+		if err != nil {
+			return nil, err
+		}
+		own, err := in.encode(ctx, c.env.Formats, partitions)
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +87,11 @@ func (s *session) insertAtOnce(ctx context.Context, stmt *syntax.InsertValues) (
 	if in.rows, in.times, err = c.planner().Values(target, stmt); err != nil {
 		return true, err
 	}
-	appends, err := in.encode(ctx, s.env.Formats)
+	partitions, err := s.partitionsOf(ctx, target)
+	if err != nil {
+		return true, err
+	}
+	appends, err := in.encode(ctx, s.env.Formats, partitions)
 	if err != nil {
 		return true, syntax.Errorf(stmt.Pos, "%v", err)
 	}

@@ -28,7 +28,7 @@ func (s *session) push(ctx context.Context, q *syntax.Query) error {
 		return err
 	}
 	job := &exec.Push{Env: s.envFor(s.environ), Root: planned.Root, Keys: planned.Keys}
-	job.First = firstTopics(c, planned.Inputs)
+	job.Store, job.First = s.steady(), firstTopics(c, planned.Inputs)
 	if job.From, err = s.startingPlace(ctx, asChanges(planned)); err != nil {
 		return err
 	}

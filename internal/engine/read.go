@@ -83,7 +83,7 @@ func (e *Engine) readTopic(ctx context.Context, topic string, r *catalog.Relatio
 	if err := send(Records{Place: slices.Clone(place)}); err != nil {
 		return err
 	}
-	return exec.ReadBatches(ctx, e.env.Store, input, place, req.Follow, func(b task.Batch) error {
+	return exec.ReadBatches(ctx, e.steady(), input, place, req.Follow, func(b task.Batch) error {
 		for i, offset := range b.Offsets {
 			place[b.Partitions[i]] = offset + 1
 		}

@@ -119,12 +119,17 @@ func (s *session) freshen(ctx context.Context, c *catalog.Catalog, relations []*
 		if err != nil {
 			return err
 		}
-		if status.Lag == 0 && !status.Unfinished {
+		if status.fault != nil && !q.Paused && !q.Retired {
+			return fmt.Errorf("%s: %w", q.Name(), status.fault)
+		}
+		if status.Lag == 0 && !status.Unfinished && status.fault == nil {
 			continue
 		}
 		awaited, err := s.unloaded(ctx, c, awaitedInputs(q))
 		switch behind := count(status.Lag, "record"); {
 		case err != nil:
+		case status.fault != nil:
+			err = s.send(Event{Warning: fmt.Sprintf("%s is stopped, and cannot go on: %v", q.Name(), status.fault)})
 		case q.Paused || q.Retired:
 			err = s.send(Event{Warning: fmt.Sprintf("%s is stopped, and %s behind", q.Name(), behind)})
 		case awaited != nil:

@@ -130,4 +130,6 @@ type TaskStatus struct {
 	Lag int64
 	// Workers names those that it falls to, in a cluster.
 	Workers []string
+
+	fault error // Why it cannot go on with its inputs.
 }

@@ -23,9 +23,20 @@ func (e *Engine) sinkUnit(c *catalog.Catalog, s *catalog.Sink) unit {
 		inputs: []task.Input{{Topic: input.Topic}},
 		config: func(h *hold, _ <-chan struct{}) task.Config {
 			environ := e.tasks.environOf(&catalog.Relation{Name: s.Name}, h)
-			return task.Config{Job: e.sinkJob(s, input, environ), CommitBytes: sourceCommitBytes}
+			return task.Config{Job: steadySink{e, e.sinkJob(s, input, environ)}, CommitBytes: sourceCommitBytes}
 		},
 	}
+}
+
+// steadySink gives each attempt of a sink a steady store.
+type steadySink struct {
+	engine *Engine
+	job    *sink.Job
+}
+
+func (s steadySink) Open(ctx context.Context, state store.State) (task.Worker, error) {
+	s.job.Store = s.engine.steady()
+	return s.job.Open(ctx, state)
 }
 
 // sinkJob reads a sink's secrets and variables each time that its task opens.
@@ -43,7 +54,7 @@ func (e *Engine) sinkJob(s *catalog.Sink, input *catalog.Relation, environ map[s
 		target, err := sink.NewTarget(spec, config, e.sources)
 		return codec.Input(spec.Want()), target, err
 	}
-	return &sink.Job{Spec: spec, Store: e.env.Store, Hub: e.env.Hub, Prepare: prepare}
+	return &sink.Job{Spec: spec, Hub: e.env.Hub, Prepare: prepare}
 }
 
 func (e *Engine) sinkConfig(s *catalog.Sink, environ map[string]string) (*source.Config, error) {
@@ -104,5 +115,9 @@ func (e *Engine) resetSink(ctx context.Context, c *catalog.Catalog, s *catalog.S
 	default:
 		offsets = []store.Offset{max(store.Offset(offset), bounds[0].Start)}
 	}
-	return e.withStopped(ctx, s.Owner(), func(state store.State) (store.Changes, error) { return sink.Reset(ctx, state, s.Edition, offsets) })
+	return e.withStopped(ctx, s.Owner(), func(state store.State) (store.Changes, error) {
+		changes, err := sink.Reset(ctx, state, s.Edition, offsets)
+		changes.Delete(inputsKey) // The new place is in the topic as it is now.
+		return changes, err
+	})
 }

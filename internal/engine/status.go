@@ -3,7 +3,9 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -46,7 +48,7 @@ func (e *Engine) statuses(ctx context.Context, known crew) ([]TaskStatus, error)
 	looks.SetLimit(maxLooks)
 	for i, units := range tasks {
 		looks.Go(func() (err error) {
-			if all[i], err = e.sumUp(ctx, units, known); err == nil && units[0].source != nil {
+			if all[i], err = e.sumUp(ctx, units, known); err == nil && units[0].source != nil && all[i].fault == nil {
 				all[i].Lag, err = e.parentLag(ctx, c, units[0].source)
 			}
 			return err
@@ -54,7 +56,8 @@ func (e *Engine) statuses(ctx context.Context, known crew) ([]TaskStatus, error)
 	}
 	err := looks.Wait()
 	// A topic may have gone with a change that came meanwhile.
-	if errors.Is(err, store.ErrNoTopic) && e.refresh(ctx) == nil && e.Catalog() != c {
+	faulty := slices.ContainsFunc(all, func(s TaskStatus) bool { return s.fault != nil })
+	if (faulty || errors.Is(err, store.ErrNoTopic)) && e.refresh(ctx) == nil && e.Catalog() != c {
 		return e.statuses(ctx, known)
 	}
 	return all, err
@@ -76,7 +79,7 @@ func (e *Engine) taskStatus(ctx context.Context, units []unit) (TaskStatus, erro
 // sumUp sums up the units of one task.
 func (e *Engine) sumUp(ctx context.Context, units []unit, known crew) (TaskStatus, error) {
 	sum := TaskStatus{Name: units[0].name, Kind: units[0].kind}
-	elsewhere, err := e.runsElsewhere(ctx, units[0])
+	placed, err := e.placeUnits(ctx, units, known)
 	if err != nil {
 		return sum, err
 	}
@@ -84,29 +87,64 @@ func (e *Engine) sumUp(ctx context.Context, units []unit, known crew) (TaskStatu
 	if err != nil {
 		return sum, err
 	}
-	placed := place(e.Catalog(), units, known.workers)
 	for _, u := range units {
 		worker := placed[u.owner]
-		s, lag, err := unitStatus(ctx, seen, u, elsewhere || worker != "", e.liveStatus(u, worker, known))
+		s, lag, err := unitStatus(ctx, seen, u, worker != "", e.liveStatus(u, worker, known))
 		if err != nil {
 			return sum, err
 		}
-		if i, listed := slices.BinarySearch(sum.Workers, worker); !listed && worker != "" {
+		if i, listed := slices.BinarySearch(sum.Workers, worker); !listed && worker != "" && e.cluster != nil {
 			sum.Workers = slices.Insert(sum.Workers, i, worker)
 		}
 		sum.Add(u.share(s))
 		sum.Lag += lag
 	}
 	between, err := lagBetweenParts(ctx, seen, units[0].query)
-	sum.Lag += between
-	return sum, err
+	if sum.Lag += between; err != nil {
+		return sum, err
+	}
+	// A query that expects more from a writer in its process does not go idle by itself.
+	if units[0].query != nil && sum.State == task.Running && sum.Lag == 0 && !sum.Unfinished {
+		sum.State = task.Idle
+	}
+	return sum, e.findFault(ctx, seen, units, &sum)
 }
 
-// sighting is a store whose Bounds and Peek give what one look at a task has found.
+// findFault fails a task that cannot go on with its inputs, even if it has yet to find out.
+func (e *Engine) findFault(ctx context.Context, seen sighting, units []unit, sum *TaskStatus) error {
+	if e.cluster == nil {
+		return nil
+	}
+	for _, u := range units {
+		_, err := checkInputs(ctx, seen, u, *seen.states[u.owner])
+		if errors.As(err, new(inputFault)) {
+			if sum.fault = err; sum.LastError != err.Error() {
+				sum.LastError, sum.LastErrorAt = err.Error(), time.Now()
+			}
+			if u.runnable() {
+				sum.State = task.Failed
+			}
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sighting is a store whose Bounds, Incarnation and Peek give what one look at a task has found.
 type sighting struct {
 	store.Store
-	bounds map[string][]store.Span
-	states map[store.Owner]*store.Entries
+	bounds       map[string][]store.Span
+	incarnations map[string]string
+	states       map[store.Owner]*store.Entries
+}
+
+func (s sighting) Incarnation(ctx context.Context, topic string) (_ string, err error) {
+	if s.incarnations[topic] == "" {
+		s.incarnations[topic], err = s.Store.Incarnation(ctx, topic)
+	}
+	return s.incarnations[topic], err
 }
 
 func (s sighting) Bounds(ctx context.Context, topic string) ([]store.Span, error) {
@@ -123,7 +161,7 @@ func (s sighting) Peek(_ context.Context, o store.Owner) (store.Entries, error) 
 // lookAt peeks at a task's later stages first. No unit then seems to have taken more than
 // was sent to it, which could hide that another is behind.
 func (e *Engine) lookAt(ctx context.Context, units []unit) (sighting, error) {
-	seen := sighting{e.env.Store, map[string][]store.Span{}, map[store.Owner]*store.Entries{}}
+	seen := sighting{e.env.Store, map[string][]store.Span{}, map[string]string{}, map[store.Owner]*store.Entries{}}
 	for _, u := range units {
 		seen.states[u.owner] = new(store.Entries)
 		for _, input := range u.inputs {
@@ -150,13 +188,14 @@ func (e *Engine) lookAt(ctx context.Context, units []unit) (sighting, error) {
 	return seen, nil
 }
 
-// runsElsewhere reports whether some process runs a unit that this engine does not.
-func (e *Engine) runsElsewhere(ctx context.Context, u unit) (bool, error) {
-	if u.program == nil {
-		return false, nil
+// placeUnits returns who has each unit of a task: a worker, or a process that runs the program.
+func (e *Engine) placeUnits(ctx context.Context, units []unit, known crew) (map[store.Owner]string, error) {
+	p := units[0].program
+	if p == nil {
+		return place(e.Catalog(), units, known.workers), nil
 	}
-	members, err := e.env.Store.Members(ctx, u.program.Task())
-	return len(members) > 0, err
+	members, err := e.env.Store.Members(ctx, p.Task())
+	return maps.Collect(store.Assign(members, p.Owners())), err
 }
 
 // liveStatus returns a unit's status as whoever runs it has it, or nil.
@@ -164,7 +203,7 @@ func (e *Engine) liveStatus(u unit, worker string, known crew) *task.Status {
 	if r := e.tasks.get(u.owner); r != nil {
 		return new(r.Status())
 	}
-	if worker == "" || known.reports == nil {
+	if worker == "" || known.reports == nil || u.program != nil {
 		return nil
 	}
 	report, answered := known.reports[worker]
@@ -190,8 +229,8 @@ func unitStatus(ctx context.Context, seen store.Store, u unit, elsewhere bool, l
 	if err != nil {
 		return s, 0, err
 	}
-	// A program's input can be dropped without its knowing.
-	if lag, err = place.Lag(ctx, seen, u.inputs); err != nil && (u.program == nil || !errors.Is(err, store.ErrNoTopic)) {
+	// A program's input can be dropped without its knowing, and on Kafka any task's.
+	if lag, err = place.Lag(ctx, seen, u.inputs); err != nil && !errors.Is(err, store.ErrNoTopic) {
 		return s, 0, err
 	}
 	switch {

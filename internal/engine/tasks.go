@@ -165,7 +165,9 @@ func (e *Engine) start(u unit, h *hold, allStarted <-chan struct{}) {
 	config := u.config(h, allStarted)
 	config.Name, config.Owner, config.Store, config.Hub, config.Logger = u.name, u.owner, e.env.Store, e.env.Hub, e.logger
 	if e.cluster != nil {
-		config.Claim = e.claim
+		config.Claim = func(ctx context.Context, _ store.Owner, fenced bool) (store.Lease, error) {
+			return e.claimUnit(ctx, u, fenced)
+		}
 	}
 	r := &running{origin: u.origin, startedBy: h}
 	r.Task, r.firstPoll = task.Start(config)
@@ -189,7 +191,7 @@ func (j queryJob) Open(ctx context.Context, state store.State) (task.Worker, err
 	if err != nil {
 		return nil, task.Permanent(err)
 	}
-	job.Lookups = j.engine.envFor(j.environ).Lookups
+	job.Store, job.Lookups = j.engine.steady(), j.engine.envFor(j.environ).Lookups
 	<-j.allStarted
 	if err := j.engine.awaitInputs(ctx, j.query); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/headwater-stream/headwater/internal/sql/catalog"
 	"github.com/headwater-stream/headwater/internal/store"
 	"github.com/headwater-stream/headwater/internal/task"
 )
@@ -52,6 +53,14 @@ func (q *Persistent) openPart(ctx context.Context, state store.State, pipeline *
 	return p, err
 }
 
+// CheckSplit fails unless a stage that reads an input has a part for each of its partitions.
+func CheckSplit(q *catalog.Query, stage, partitions int) error {
+	if parts := q.Stages[stage].Parts; partitions != parts {
+		return fmt.Errorf("the topic %s has %d partitions, and the query was split for %d: compute it again with --rebuild %s", q.Inputs[stage].Topic, partitions, parts, q.Output.Name)
+	}
+	return nil
+}
+
 func (p *part) openReader(ctx context.Context, q *Persistent, state store.State) (task.Worker, error) {
 	scan := p.pipeline.run.scans[q.Part.Stage]
 	input := scan.input
@@ -60,8 +69,8 @@ func (p *part) openReader(ctx context.Context, q *Persistent, state store.State)
 	if err != nil {
 		return nil, err
 	}
-	if parts := q.Split.Stages[q.Part.Stage].Parts; len(bounds) != parts {
-		return nil, task.Permanent(fmt.Errorf("the topic %s has %d partitions, and the query was split for %d: compute it again with --rebuild", input.Topic, len(bounds), parts))
+	if err := CheckSplit(q.Split, q.Part.Stage, len(bounds)); err != nil {
+		return nil, task.Permanent(err)
 	}
 	place, err := task.LoadPlace(ctx, state)
 	if err != nil {

@@ -93,7 +93,7 @@ func (ts *Tails) join(f *follower, bounds []store.Span) *tail {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t := ts.open[f.scan.relation]
-	if t == nil || t.failed() {
+	if t == nil || t.failed() || len(t.start) != len(bounds) { // A topic on Kafka can gain partitions.
 		t = &tail{followers: map[*follower]bool{}, changed: make(chan struct{})}
 		for _, span := range bounds {
 			t.start = append(t.start, span.End)

@@ -169,11 +169,13 @@ func TestAMissingPermissionIsNamed(t *testing.T) {
 	lacks("write to topic "+p.Topic, write)
 	lacks("read topic "+p.Topic, read)
 	lacks("delete topic "+p.Topic, func() error { return s.DeleteTopic(v.ctx, p.Topic) })
+	ids, err := root.IDsLogOf(v.ctx, p.Topic)
+	ok(t, err)
+	v.grant(kmsg.ACLResourceTypeTopic, ids, kmsg.ACLOperationDelete)
+	lacks("delete topic "+p.Topic, func() error { return s.CheckDelete(v.ctx, p.Topic) })
 
 	// These are the grants that the docs list.
 	v.grant(kmsg.ACLResourceTypeGroup, own, kmsg.ACLOperationRead)
-	ids, err := root.IDsLogOf(v.ctx, p.Topic)
-	ok(t, err)
 	for _, prefix := range []string{own, ids, p.Topic} {
 		v.grant(kmsg.ACLResourceTypeTopic, prefix, kmsg.ACLOperationCreate, kmsg.ACLOperationDelete, kmsg.ACLOperationWrite, kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationRead)
 	}
@@ -182,5 +184,6 @@ func TestAMissingPermissionIsNamed(t *testing.T) {
 	v.wait(v.claim(s, owner).Commit(v.ctx, setting("k", "v", storetest.Events(p, "b"))))
 	v.equal("values", v.values(s, p), []string{"a", "b"})
 	ok(t, s.DropState(v.ctx, owner.Task))
+	ok(t, s.CheckDelete(v.ctx, p.Topic))
 	ok(t, s.DeleteTopic(v.ctx, p.Topic))
 }
