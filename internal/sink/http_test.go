@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -230,4 +231,36 @@ func TestKeysOverlapAndEachKeepsItsOrder(t *testing.T) {
 		next[k] += 5
 	}
 	h.equal(next, "[600 601 602 603 604]")
+}
+
+func TestEchoedPathOfAWebhookIsMasked(t *testing.T) {
+	h := newHook(t, func(out http.ResponseWriter, r *http.Request, body string) int {
+		status := map[string]int{`{"n":1}`: http.StatusBadRequest, `{"n":2}`: http.StatusNotFound}[body]
+		if status == 0 {
+			return http.StatusOK
+		}
+		http.Error(out, fmt.Sprint("Cannot POST ", r.URL.Path, ": no messages for ", path.Base(r.URL.Path), " and ", r.URL.Query().Get("c")), status)
+		return 0
+	})
+	h.URI += "/messages/hush/hush:Ab3xY?c=hush4567"
+	h.defineWith("STREAM", "n INT", "")
+	const want = "(Cannot POST ***: no messages for *** and ***)"
+	h.add(`{"n":0}`, `{"n":1}`)
+	h.run()
+	h.contains(h.rejects(1), want)
+	h.add(`{"n":2}`)
+	h.contains(h.try(), want)
+}
+
+func TestMistakenPropertiesAreNamed(t *testing.T) {
+	h := newHook(t, nil)
+	h.defineWith("STREAM", "n INT", "")
+	for properties, want := range map[string]string{
+		"uri = 'out/{n}/'":                   "takes no {placeholder}",
+		"uri = 'out/', value_format = 'csv'": "did you mean output_format?",
+		"uri = 'sqlite:a.db', table = 't'":   "did you mean table_name?",
+		"uri = 'ftp://127.0.0.1/'":           "or the path of a folder",
+	} {
+		h.contains(h.bus.Exec(t.Context(), "CREATE SINK other FROM input WITH ("+properties+");"), want)
+	}
 }

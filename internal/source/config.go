@@ -85,7 +85,11 @@ func (c *Config) apply(name, typed string, env func(string) (string, bool)) erro
 	noun, specs := c.role()
 	spec, ok := specs.find(name)
 	if !ok {
-		if closest := suggest.Closest(name, specs.Names()); closest != "" {
+		closest := suggest.Closest(name, specs.Names())
+		if c.sink && sinkSynonyms[name] != "" {
+			closest = sinkSynonyms[name]
+		}
+		if closest != "" {
 			return fmt.Errorf("there is no such property: did you mean %s?", closest)
 		}
 		return fmt.Errorf("there is no such property: a %s takes %s", noun, strings.Join(specs.Names(), ", "))
@@ -214,6 +218,9 @@ func (c *Config) setURI(_, value string) error {
 		return c.setKinesis(value[len(match[0]):])
 	case "file":
 		return c.setFiles(value[len(match[0]):])
+	}
+	if c.sink {
+		return fmt.Errorf("%s is not supported: give an http:// or https:// URL, an s3:// or azblob:// uri, that of a database, or the path of a folder", match[0])
 	}
 	return fmt.Errorf("%s is not supported: give an http:// or https:// URL, an s3://, azblob:// or kinesis:// uri, that of a database, or the path of a file", match[0])
 }

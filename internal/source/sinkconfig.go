@@ -23,6 +23,9 @@ var sinkProperties = Specs{
 		Help: "The table to write, perhaps as `schema.table`."},
 }
 
+// sinkSynonyms has the sink's property for one that a stream or a source would take.
+var sinkSynonyms = map[string]string{"format": "output_format", "value_format": "output_format", "input_format": "output_format", "table": "table_name"}
+
 func (s Specs) pick(names ...string) Specs {
 	return slices.DeleteFunc(slices.Clone(s), func(spec Spec) bool { return !slices.Contains(names, spec.Name) })
 }

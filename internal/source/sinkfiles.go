@@ -82,6 +82,8 @@ func (c *Config) checkFileSink() (name string, err error) {
 	switch extension := strings.ToLower(path.Ext(place)); {
 	case strings.ContainsAny(place, "*?"):
 		return "uri", errors.New("a sink names its files itself: give a folder, without * or ?")
+	case len(placeholders(place)) > 0:
+		return "uri", errors.New("a sink writes to one folder, so its uri takes no {placeholder}: use a query and a sink for each folder")
 	case slices.Contains([]string{".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx", ".txt", ".gz", ".db", ".sqlite"}, extension) && !c.slashed:
 		return "uri", errors.New("it looks like one file, and a sink writes many: give a folder that ends in /, and set output_format")
 	case c.transport == fromFiles:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,11 +84,32 @@ func (c *Config) checkHTTPSink() (name string, err error) {
 	if name, err := c.checkRequest(); err != nil {
 		return name, err
 	}
+	c.hidePath()
 	trial := fillers{}
 	for _, name := range c.used {
 		trial[name] = textFiller("1")
 	}
 	return c.checkFilled(trial)
+}
+
+// plainWord matches a part of a URL that is too short or too simple for a token.
+var plainWord = regexp.MustCompile(`^(?:.{0,7}|[A-Za-z][a-z_-]{0,18})$`)
+
+// hidePath makes secrets of the uri's path and of the tokens in it or its query. They are
+// often a webhook's only credential, and servers repeat them, as in "Cannot POST /hooks/…".
+func (c *Config) hidePath() {
+	if len(c.home.Path) > shortSecret {
+		c.secrets.add("uri.path", c.home.Path, false)
+	}
+	parts := strings.Split(c.home.Path, "/")
+	for _, values := range c.home.Query() {
+		parts = append(parts, values...)
+	}
+	for _, part := range parts {
+		if !plainWord.MatchString(part) && len(placeholders(part)) == 0 {
+			c.secrets.add("uri.path", part, false)
+		}
+	}
 }
 
 // PlaceholderError blames the property that has a placeholder.
