@@ -83,7 +83,7 @@ const overflow = "18446744073709551615 + "
 // upsert guards against ON DUPLICATE KEY, which takes any row that a unique index finds
 // equal: one with another key, or a key in another letter case. SQL has no way to
 // raise an error there but to overflow.
-func upsert(keys, others []sink.QuotedColumn) string {
+func upsert(_ string, keys, others []sink.QuotedColumn) string {
 	var same []string
 	for _, c := range keys {
 		exact := c.Exact
@@ -169,14 +169,15 @@ func classify(c sink.Column, base string, length int, collation string) sink.Col
 // such errors have none of their own.
 func (connector) RowFault(err error) string {
 	const truncated, badValue, rowTooLarge, noPartition, outOfRange, jsonTooDeep, checkFailed, badConversion, mixedCollations = 1265, 1366, 1118, 1526, 1690, 3157, 3819, 3988, 1267
+	const signalled = 1644
 	e, ok := errors.AsType[*mysql.MySQLError](err)
 	switch {
 	case !ok:
 		return ""
 	case e.Number == outOfRange && strings.Contains(e.Message, overflow):
-		return "a unique index takes it for the row of another key, which may differ only in letter case, accents or spaces"
+		return sink.OtherKey
 	case slices.Contains([]string{"22", "23", "45"}, string(e.SQLState[:2])),
-		slices.Contains([]uint16{truncated, badValue, rowTooLarge, noPartition, jsonTooDeep, checkFailed, badConversion, mixedCollations}, e.Number):
+		slices.Contains([]uint16{truncated, badValue, rowTooLarge, noPartition, jsonTooDeep, checkFailed, badConversion, mixedCollations, signalled}, e.Number):
 		return fmt.Sprintf("%s (error %d)", e.Message, e.Number)
 	}
 	return ""

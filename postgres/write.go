@@ -29,9 +29,13 @@ func (connector) Server(context.Context, *sql.Conn) (sink.Server, error) {
 		// is cut off must not keep its locks.
 		Begin:   []string{"BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL idle_in_transaction_session_timeout = '60s'"},
 		Schemas: true, FoldsNames: true, MaxNameBytes: 63, MaxParameters: 8192, Type: columnType,
-		Insert: "INSERT INTO", Values: "OVERRIDING SYSTEM VALUE VALUES", Upsert: sink.OnConflict, Zone: "+00", TextArguments: true,
+		Insert: "INSERT INTO", Values: "OVERRIDING SYSTEM VALUE VALUES", Zone: "+00", TextArguments: true,
+		Upsert: sink.OnConflict("('" + otherKey + "' || %s::text)::boolean"),
 	}, nil
 }
+
+// otherKey is no boolean. Outside a function, only such a mistake can raise an error with a text.
+const otherKey = "headwater: another key "
 
 var typeNames = map[column.Kind]string{
 	column.KindBoolean: "boolean", column.KindInt: "integer", column.KindBigInt: "bigint", column.KindDouble: "double precision", column.KindDecimal: "numeric",
@@ -59,7 +63,9 @@ const (
 			UNION ALL SELECT b.attnum, t.typbasetype, t.typtypmod, b.required OR t.typnotnull, b.defaults OR t.typdefault IS NOT NULL
 			FROM base b JOIN pg_catalog.pg_type t ON t.oid = b.type AND t.typtype = 'd')
 		SELECT a.attname, pg_catalog.format_type(a.atttypid, a.atttypmod), t.typname, b.modifier,
-			(a.attnotnull OR b.required) AND NOT (a.atthasdef OR b.defaults OR a.attidentity <> ''), a.attgenerated <> ''
+			(a.attnotnull OR b.required) AND NOT (a.atthasdef OR b.defaults OR a.attidentity <> ''), a.attgenerated <> '', a.attidentity = 'a',
+			t.typname = 'citext' OR t.typcollation <> 0 AND EXISTS (SELECT FROM pg_catalog.pg_collation c WHERE NOT c.collisdeterministic AND (c.oid = a.attcollation
+				OR c.oid IN (SELECT unnest(i.indcollation::oid[]) FROM pg_catalog.pg_index i WHERE i.indrelid = a.attrelid)))
 		FROM base b JOIN pg_catalog.pg_type t ON t.oid = b.type AND t.typtype <> 'd'
 		JOIN pg_catalog.pg_attribute a ON a.attrelid = $1::int8::oid AND a.attnum = b.attnum ORDER BY a.attnum`
 	// Only these indexes can settle an ON CONFLICT that names columns.
@@ -84,7 +90,11 @@ func (connector) Describe(ctx context.Context, conn *sql.Conn, name sink.TableNa
 	var c sink.Column
 	var base string
 	var modifier int
-	err = sink.EachRow(ctx, conn, columnQuery, []any{id}, []any{&c.Name, &c.Declared, &base, &modifier, &c.Required, &c.Generated}, func() {
+	var loose bool // Texts that differ may be equal in it.
+	err = sink.EachRow(ctx, conn, columnQuery, []any{id}, []any{&c.Name, &c.Declared, &base, &modifier, &c.Required, &c.Generated, &c.Fixed, &loose}, func() {
+		if c.Exact = ""; loose {
+			c.Exact = `%s::text COLLATE "C"`
+		}
 		t.Columns = append(t.Columns, classify(c, base, modifier))
 	})
 	if err != nil {
@@ -125,10 +135,20 @@ func classify(c sink.Column, base string, modifier int) sink.Column {
 }
 
 // RowFault goes by the SQLSTATE: two rows for one key, bad data, a constraint, a limit
-// such as that of an index's entries, or an exception that a trigger raised.
+// such as that of an index's entries, or an ASSERT. A trigger may RAISE any code, which
+// blames the row unless it is one of those for a passing state or a missing right.
 func (connector) RowFault(err error) string {
 	e, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok || !slices.ContainsFunc([]string{"21000", "22", "23", "54000", "54001", "P0001"}, func(code string) bool { return strings.HasPrefix(e.Code, code) }) {
+	is := func(codes ...string) bool {
+		return slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(e.Code, code) })
+	}
+	switch {
+	case !ok:
+		return ""
+	case is("22P02") && strings.Contains(e.Message, otherKey):
+		return sink.OtherKey
+	case is("21000", "22", "23", "54000", "54001", "P0001", "P0004"):
+	case e.Routine != "exec_stmt_raise", is("08", "25", "28", "40", "42501", "53", "55", "57", "58", "XX"):
 		return ""
 	}
 	reason := e.Message

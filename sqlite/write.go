@@ -49,9 +49,13 @@ func (connector) Server(context.Context, *sql.Conn) (sink.Server, error) {
 	// OR ABORT overrides a table's own ON CONFLICT, which could drop rows silently.
 	return sink.Server{
 		Begin: []string{"BEGIN IMMEDIATE"}, MaxParameters: 1024, Type: columnType,
-		Insert: "INSERT OR ABORT INTO", Values: "VALUES", Upsert: sink.OnConflict, Deferred: checkDeferred, Finite: true,
+		Insert: "INSERT OR ABORT INTO", Values: "VALUES", Upsert: sink.OnConflict("json_extract('0', '" + otherKey + "' || typeof(%s))"),
+		Deferred: checkDeferred, Finite: true,
 	}, nil
 }
+
+// otherKey is no JSON path. Outside a trigger, only such a mistake can raise an error with a text.
+const otherKey = "headwater: another key "
 
 var errForeignKey = errors.New("constraint failed: a deferred FOREIGN KEY")
 
@@ -136,6 +140,10 @@ func classify(c sink.Column) sink.Column {
 	default:
 		c.Class, c.Coerces = sink.ClassAny, true
 	}
+	// No pragma tells a column's collation, which may be NOCASE or RTRIM.
+	if c.Class == sink.ClassText || c.Class == sink.ClassAny {
+		c.Exact = "%s COLLATE BINARY"
+	}
 	return c
 }
 
@@ -143,6 +151,9 @@ func (connector) RowFault(err error) string {
 	// The low byte of an extended code is the primary one.
 	if e, ok := errors.AsType[*sqlite.Error](err); ok && slices.Contains([]int{codes.SQLITE_CONSTRAINT, codes.SQLITE_MISMATCH, codes.SQLITE_TOOBIG}, e.Code()&0xff) {
 		return e.Error()
+	}
+	if strings.Contains(err.Error(), otherKey) {
+		return sink.OtherKey
 	}
 	if errors.Is(err, errForeignKey) {
 		return err.Error()

@@ -3,7 +3,10 @@ package sink
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/source"
@@ -45,7 +48,8 @@ type Server struct {
 	// Insert comes before the table's name, and Values between the columns and the rows.
 	Insert, Values string
 	// Upsert returns what follows the rows, so that each replaces the row with its key.
-	Upsert func(keys, others []QuotedColumn) string
+	// It must fail with a RowFault where an index finds a row whose key is not exactly that.
+	Upsert func(table string, keys, others []QuotedColumn) string
 	// Deferred, if set, returns an error that RowFault knows if the rows so far would fail the commit.
 	Deferred func(*sql.Conn) error
 	Zone     string // It follows a time, to say that it is in UTC.
@@ -54,13 +58,32 @@ type Server struct {
 	TextArguments bool
 }
 
-// OnConflict is the Server.Upsert of PostgreSQL and SQLite.
-func OnConflict(keys, others []QuotedColumn) string {
-	clause := "ON CONFLICT (" + joinNames(keys, "%s", ", ") + ") DO "
-	if len(others) == 0 {
-		return clause + "NOTHING"
+// OtherKey is why a row is refused that would replace the row of another key.
+const OtherKey = "a unique index takes it for the row of another key, with which it shares a value, perhaps but for letter case, accents or spaces"
+
+// OnConflict returns the Server.Upsert of PostgreSQL and SQLite. fail is a condition that
+// raises an error, with %s for a column, which keeps it from being worked out in advance.
+func OnConflict(fail string) func(table string, keys, others []QuotedColumn) string {
+	return func(table string, keys, others []QuotedColumn) string {
+		var same []string
+		for _, c := range keys {
+			if c.Exact != "" {
+				same = append(same, fmt.Sprintf(c.Exact, table+"."+c.Name)+" = "+fmt.Sprintf(c.Exact, "excluded."+c.Name))
+			}
+		}
+		clause := "ON CONFLICT (" + joinNames(keys, "%s", ", ") + ") DO "
+		updates := "1 = 1"
+		switch {
+		case len(others) == 0 && same == nil:
+			return clause + "NOTHING"
+		case len(others) == 0: // Only an UPDATE can have a condition.
+			others, updates = keys[slices.IndexFunc(keys, func(c QuotedColumn) bool { return c.Exact != "" }):][:1], "1 = 0"
+		}
+		if clause += "UPDATE SET " + joinNames(others, "%[1]s = excluded.%[1]s", ", "); same == nil {
+			return clause
+		}
+		return fmt.Sprintf("%s WHERE CASE WHEN %s THEN %s ELSE %s END", clause, strings.Join(same, " AND "), updates, fmt.Sprintf(fail, "excluded."+keys[0].Name))
 	}
-	return clause + "UPDATE SET " + joinNames(others, "%[1]s = excluded.%[1]s", ", ")
 }
 
 // TableName names a table. Schema is empty for the connection's own.
@@ -90,11 +113,12 @@ type Column struct {
 	Padded bool
 	// Coerces says that text which spells a number becomes an integer or a double.
 	Coerces bool
-	// Exact is set if the column takes texts for equal that differ. It is an expression,
+	// Exact is set if the column may take texts for equal that differ. It is an expression,
 	// with %s for a value, by which they differ.
 	Exact     string
 	Required  bool // It takes no NULL, and has no default.
 	Generated bool
+	Fixed     bool // It takes a value in a new row, but no update.
 }
 
 // QuotedColumn is a Column whose Name is quoted.

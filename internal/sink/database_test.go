@@ -247,3 +247,45 @@ func TestSinkOfRejectsDoesNotFeedItself(t *testing.T) {
 		}
 	}
 }
+
+func TestKeyNeverTouchesTheRowOfAnother(t *testing.T) {
+	eachDatabase(t, func(w *world) {
+		w.define("TABLE", "k STRING PRIMARY KEY, v INT")
+		if w.Kind == dbtest.Postgres {
+			w.Exec("CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
+		}
+		w.Exec("CREATE TABLE t (k " + w.Pick("TEXT COLLATE NOCASE", "TEXT COLLATE loose", "VARCHAR(9) COLLATE utf8mb4_general_ci") + " PRIMARY KEY, v INT)")
+		w.add(`"a"=>{"v":1}`, `"A"=>{"v":2}`, `"b"=>{"v":3}`, `"c"=>{"v":4}`)
+		w.run()
+		w.add(`"B"=>`, `"c"=>`, `"a"=>{"v":5}`)
+		w.run()
+		w.add(`"A"=>{"v":6}`, `"d"=>{"v":7}`)
+		w.run()
+		w.expect("SELECT k, v FROM t ORDER BY v", "b|3; a|5; d|7")
+		w.contains(w.rejects(2), "offset 1: the table t refused it: a unique index takes it for the row of another key")
+	})
+}
+
+func TestTriggerRefusesARowUnderAnyCode(t *testing.T) {
+	eachDatabase(t, func(w *world) {
+		w.Exec("CREATE TABLE t (n INT)")
+		if w.Kind == dbtest.Postgres {
+			w.Exec("CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN IF new.n = 2 THEN RAISE 'not two' USING ERRCODE = 'AB123'; END IF; RETURN new; END$$")
+		}
+		w.Exec("CREATE TRIGGER veto BEFORE INSERT ON t FOR EACH ROW " + w.Pick("WHEN new.n = 2 BEGIN SELECT RAISE(ABORT, 'not two'); END", "EXECUTE FUNCTION veto()",
+			"IF new.n = 2 THEN SIGNAL SQLSTATE 'AB123' SET MESSAGE_TEXT = 'not two'; END IF"))
+		w.define("STREAM", "n INT")
+		w.add(`{"n":1}`, `{"n":2}`, `{"n":3}`)
+		w.run()
+		w.expect("SELECT n FROM t ORDER BY n", "1; 3")
+		w.contains(w.rejects(1), "not two")
+	})
+}
+
+func TestIdentityThatCannotBeUpdatedDoesNotFit(t *testing.T) {
+	eachDatabase(t, func(w *world) {
+		w.Exec("CREATE TABLE t (k INT PRIMARY KEY, n INT " + w.Pick("AS (k)", "GENERATED ALWAYS AS IDENTITY", "AS (k)") + ")")
+		w.define("TABLE", "k INT PRIMARY KEY, n INT")
+		w.contains(w.try(), "does not fit INPUT: its column n is "+w.Pick("generated", "GENERATED ALWAYS AS IDENTITY", "generated"))
+	})
+}

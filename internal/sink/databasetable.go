@@ -195,9 +195,12 @@ func (t *databaseTarget) bind(table *Table) error {
 		}
 		c := table.Columns[at]
 		used[c.Name], t.columns[i] = true, binding{Column: c, server: &t.server, key: t.Table && slices.Contains(t.Key, i)}
-		if c.Generated {
+		switch {
+		case c.Generated:
 			faultf("its column %s is generated", c.Name)
-		} else if !c.Class.takes(f.Type.Kind) {
+		case c.Fixed && t.Table && len(t.Key) > 0 && !t.columns[i].key:
+			faultf("its column %s is GENERATED ALWAYS AS IDENTITY, which cannot be updated", c.Name)
+		case !c.Class.takes(f.Type.Kind):
 			faultf("its column %s is %s, which cannot hold %s", c.Name, c.Declared, f.Type)
 		}
 	}
@@ -214,7 +217,7 @@ func (t *databaseTarget) bind(table *Table) error {
 		if !slices.ContainsFunc(table.Keys, func(index []string) bool {
 			return len(index) == len(key) && !slices.ContainsFunc(index, func(name string) bool { return !slices.Contains(key, strings.ToLower(name)) })
 		}) {
-			faultf("it lacks a primary key or unique index on exactly (%s)", strings.Join(key, ", "))
+			faultf("it lacks a primary key or unique index on exactly (%s) that is neither partial nor deferrable", strings.Join(key, ", "))
 		}
 	}
 	if faults != nil {

@@ -228,7 +228,7 @@ func (t *databaseTarget) statement(sh shape) string {
 	if !sh.deletion {
 		text = fmt.Sprintf("%s %s (%s) %s %s", t.server.Insert, t.quoteTable(t.name), joinNames(all, "%s", ", "), t.server.Values, strings.Join(rows, ", "))
 		if keys != nil {
-			text += " " + t.server.Upsert(keys, others)
+			text += " " + t.server.Upsert(t.quoteTable(t.name), keys, others)
 		}
 	}
 	t.statements[sh] = text
