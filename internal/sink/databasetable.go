@@ -56,7 +56,7 @@ func newDatabaseTarget(spec Spec, config *source.Config, shared *source.Shared) 
 }
 
 func (t *databaseTarget) Limits() Limits {
-	return Limits{Rows: 1 << 16, Bytes: 4 << 20, Linger: 50 * time.Millisecond}
+	return Limits{Rows: 1 << 16, Bytes: 4 << 20, Linger: 50 * time.Millisecond, Staged: true}
 }
 
 func (*databaseTarget) Due() time.Time                        { return time.Time{} }

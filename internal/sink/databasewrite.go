@@ -39,6 +39,10 @@ func (t *databaseTarget) Write(ctx context.Context, j *Journal, batches []*Batch
 		if err := t.renew(s); err != nil {
 			return err
 		}
+		if err := s.exec("SAVEPOINT rows_so_far"); err != nil {
+			return err
+		}
+		j.Underway()
 		if err := t.sift(s, rows); err != nil {
 			return err
 		}
@@ -53,13 +57,10 @@ func (t *databaseTarget) Write(ctx context.Context, j *Journal, batches []*Batch
 	return j.Commit(ctx, "")
 }
 
-// sift writes rows in order, and refuses those that the database does. It tries fewer
-// at a time after a fault and more after a success, so that a rare fault costs a few
-// dozen statements, and many faults cost about one each.
+// sift writes rows in order after the savepoint rows_so_far, and refuses those that the
+// database does. It tries fewer at a time after a fault and more after a success, so that
+// a rare fault costs a few dozen statements, and many faults cost about one each.
 func (t *databaseTarget) sift(s *session, rows []ref) error {
-	if err := s.exec("SAVEPOINT rows_so_far"); err != nil {
-		return err
-	}
 	suspect := 0 // This many of the next rows are known to hold a fault.
 	for n := len(rows); len(rows) > 0; {
 		n = min(n, len(rows))

@@ -208,7 +208,7 @@ func (w *worker) poll(ctx context.Context) error {
 func (w *worker) deliver(ctx context.Context, ends []store.Offset, limits Limits) error {
 	w.bounded.ends = ends
 	reading, stop := context.WithCancel(ctx)
-	g := &grouper{limits: limits, full: make(chan []*Batch)}
+	g := &grouper{limits: limits, full: make(chan []*Batch), onward: make(chan struct{}, 1)}
 	w.grouper = g
 	var reader errgroup.Group
 	reader.Go(func() error {
@@ -223,9 +223,14 @@ func (w *worker) deliver(ctx context.Context, ends []store.Offset, limits Limits
 		_ = reader.Wait() // Its error was returned, or follows from the stop.
 	}()
 	for batches := range g.full {
+		onward := sync.OnceFunc(func() { g.onward <- struct{}{} })
+		if w.journal.Underway = onward; !limits.Staged {
+			onward()
+		}
 		if err := w.write(ctx, batches); err != nil {
 			return err
 		}
+		onward()
 	}
 	return reader.Wait()
 }
@@ -297,6 +302,7 @@ func skipEchoes(b *Batch) {
 type grouper struct {
 	limits      Limits
 	full        chan []*Batch
+	onward      chan struct{} // It answers each group in full, once the next may be gathered.
 	batches     []*Batch
 	rows, bytes int
 }
@@ -320,6 +326,11 @@ func (g *grouper) send(ctx context.Context) error {
 	select {
 	case g.full <- g.batches:
 		g.batches, g.rows, g.bytes = nil, 0, 0
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case <-g.onward:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

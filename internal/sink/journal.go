@@ -86,6 +86,8 @@ func (s Spec) undecided(cause string) error {
 type Journal struct {
 	// Queue is the task's, for pauses and quotas.
 	Queue *task.Queue
+	// Underway says that the target is about to be busy with the rows. See Limits.Staged.
+	Underway func()
 
 	topic   string
 	saved   saved // As last queued.

@@ -83,6 +83,9 @@ type Limits struct {
 	Bytes int
 	// Linger is the least time between two writes, unless there is a backlog.
 	Linger time.Duration
+	// Staged holds back the work on the next rows until Write calls Journal.Underway, or
+	// returns. That work would take every core just as Write needs quick round trips.
+	Staged bool
 	// Repeat makes the first Write have exactly the rows up to Resumption.Prepared,
 	// unless Resume returned that place.
 	Repeat bool
