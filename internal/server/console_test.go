@@ -101,9 +101,14 @@ func TestPreviewIsForAdmins(t *testing.T) {
 	if s.do("POST /api/v1/preview", body).has(403); requests.Load() > 0 {
 		t.Error("an anonymous caller had a request sent")
 	}
-	got := s.do("POST /api/v1/preview", body, "Authorization", "Bearer dummy").has(200, `"[9007199254740993]"`, "bearer_token = '${SECRET_1}'", `{"SECRET_1":"bearer_token"}`)
+	got := s.do("POST /api/v1/preview", body, "Authorization", "Bearer dummy").has(200, `"[9007199254740993]"`, "bearer_token = '${SECRET_1}'", `{"SECRET_1":{"property":"bearer_token","from":0,"to":15}}`)
 	if strings.Contains(got, "dummy-own-token") {
 		t.Errorf("the preview shows the token: %s", got)
 	}
+	host := strings.TrimPrefix(api.URL, "http://")
+	body = `{"uri":"http://bob:it's-dummy@` + host + `/ü?n=1&api_key=1&token=dummy-own"}`
+	s.do("POST /api/v1/preview", body, "Authorization", "Bearer dummy").has(200,
+		"uri = 'http://${SECRET_1}@"+host+"/ü?n=1&api_key=${SECRET_2}&token=${SECRET_3}'",
+		`"SECRET_1":{"property":"uri","from":7,"to":21}`, fmt.Sprintf(`"SECRET_2":{"property":"uri","from":%d,"to":%d}`, len(host)+37, len(host)+38))
 	s.do("POST /api/v1/preview", `{}`, "Authorization", "Bearer dummy").has(400, "uri")
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/headwater-stream/headwater/internal/engine"
 	"github.com/headwater-stream/headwater/internal/preview"
@@ -173,22 +175,45 @@ func (s *server) preview(c *call) error {
 	for i := range rows {
 		rows[i] = string(appendRow(nil, found.Rows, i))
 	}
-	statement, variables := withVariables(found.Statement, properties[1:])
+	statement, variables := withVariables(found.Statement, properties)
 	return s.reply(c, object{
 		"columns": columnsOf(found.Rows.Type), "rows": rows, "records": found.Rows.Len,
 		"paging": found.Paging, "notes": found.Notes, "statement": statement, "variables": variables,
 	})
 }
 
+// credential is where one stands in a property's value, counted in code points.
+type credential struct {
+	Property string `json:"property"`
+	From     int    `json:"from"`
+	To       int    `json:"to"`
+}
+
 // withVariables keeps credentials off the screen. It puts a variable in the place of each
-// property that has one, and returns the property that each variable stands for.
-func withVariables(statement string, properties []source.Property) (string, map[string]string) {
-	variables := map[string]string{}
+// one, and returns what each variable stands for.
+func withVariables(statement string, properties []source.Property) (string, map[string]credential) {
+	variables := map[string]credential{}
+	reference := func(p source.Property, from, to int) string {
+		name := fmt.Sprintf("SECRET_%d", len(variables)+1)
+		variables[name] = credential{p.Name, utf8.RuneCountInString(p.Value[:from]), utf8.RuneCountInString(p.Value[:to])}
+		return "${" + name + "}"
+	}
 	for _, p := range properties {
-		if source.Properties.Secret(p.Name, p.Value) && !strings.Contains(p.Value, "${") {
-			name := fmt.Sprintf("SECRET_%d", len(variables)+1)
-			variables[name] = p.Name
-			statement = strings.ReplaceAll(statement, " = "+syntax.QuoteString(p.Value), " = '${"+name+"}'")
+		if !source.Properties.Secret(p.Name, p.Value) || strings.Contains(p.Value, "${") {
+			continue
+		}
+		if p.Name != "uri" {
+			statement = strings.ReplaceAll(statement, " = "+syntax.QuoteString(p.Value), " = '"+reference(p, 0, len(p.Value))+"'")
+			continue
+		}
+		// The rest of the address stays editable, and the preview may have added to it.
+		pattern := strings.ReplaceAll(regexp.QuoteMeta(source.Properties.Mask(p.Name, p.Value)), `\*\*\*`, "(.*?)")
+		spans := regexp.MustCompile("(?s)^" + pattern + "$").FindStringSubmatchIndex(p.Value)
+		quote := strings.NewReplacer("'", "''").Replace
+		for i := 2; i < len(spans); i += 2 {
+			from, to := spans[i], spans[i+1]
+			lead := quote(p.Value[max(0, strings.LastIndexAny(p.Value[:from], "?&;/")):from])
+			statement = strings.Replace(statement, lead+quote(p.Value[from:to]), lead+reference(p, from, to), 1)
 		}
 	}
 	return statement, variables

@@ -8,10 +8,11 @@ import { live, refresh } from "./live.js";
 import { headersOf, rowOf } from "./results.js";
 
 /** @import {Column} from "./values.js" */
-/** @typedef {{columns: Column[], rows: string[], records: number, paging: string, notes: string[], statement: string, variables: Record<string, string>}} Preview */
+/** @typedef {{columns: Column[], rows: string[], records: number, paging: string, notes: string[], statement: string, variables: Record<string, {property: string, from: number, to: number}>}} Preview */
 
 const common = ["bearer_token", "header.X-Api-Key", "records", "event_id", "poll", "order", "query", "cursor", "input_format", "rate_limit"];
 const looksSecret = /token$|secret|password|key|auth/i;
+const lacksScheme = /^(localhost|[\w-]+(\.[\w-]+)+)(:\d+)?[/?]/;
 
 function propertyRow() {
   const name = h("input", { list: "properties", placeholder: "bearer_token", autocomplete: "off", spellcheck: "false" });
@@ -23,7 +24,7 @@ function propertyRow() {
 
 /**
  * @param {Preview} preview
- * @param {Record<string, string>} properties
+ * @param {Record<string, string>} properties With the uri.
  * @param {AbortSignal} signal
  */
 function proposal(preview, properties, signal) {
@@ -33,7 +34,7 @@ function proposal(preview, properties, signal) {
   async function create() {
     if (submit.ariaDisabled === "true") return;
     submit.ariaDisabled = "true";
-    const before = new Set(live.tasks.keys()), variables = Object.fromEntries(secrets.map(([variable, property]) => [variable, properties[property]]));
+    const before = new Set(live.tasks.keys()), variables = Object.fromEntries(secrets.map(([variable, { property, from, to }]) => [variable, [...properties[property]].slice(from, to).join("")]));
     fill(messages, loading("Creating…"));
     try {
       /** @type {HTMLElement[]} */
@@ -56,7 +57,7 @@ function proposal(preview, properties, signal) {
   sample.classList.add("preview");
   sample.firstElementChild?.append(h("span", { class: "muted", role: "status" }, `${rows.length < records ? `${rows.length} of ` : ""}${count(records, "record")}${paging ? `. Paging: ${paging}` : ""}`));
   return [sample, card("3. Edit the statement, and create it", h("div", { class: "stack" }, ...preview.notes.map((text) => note("warning", text))), code.element, messages,
-    h("footer", { class: "row start" }, submit, ...secrets.map(([variable, property]) => h("span", { class: "muted" }, h("code", {}, `\${${variable}}`), ` stands for the ${property} that you gave.`))))];
+    h("footer", { class: "row start" }, submit, ...secrets.map(([variable, { property }]) => h("span", { class: "muted" }, h("code", {}, `\${${variable}}`), property === "uri" ? " stands for a credential in the address." : ` stands for the ${property} that you gave.`))))];
 }
 
 /** @param {AbortSignal} signal */
@@ -87,11 +88,12 @@ export function addPage(signal) {
     request.abort();
     const own = AbortSignal.any([signal, (request = new AbortController()).signal]);
     const properties = Object.fromEntries([...rows].map(({ name, value }) => [name.value.trim(), value.value]).filter(([name]) => name));
+    const address = uri.value.trim();
     fill(output, loading("Fetching the first page…"));
     try {
-      fill(output, ...proposal(await call("preview", own, { uri: uri.value.trim(), properties }), properties, signal));
+      fill(output, ...proposal(await call("preview", own, { uri: address, properties }), { ...properties, uri: address }, signal));
     } catch (error) {
-      if (!own.aborted) fill(output, failure(error));
+      if (!own.aborted) fill(output, failure(error), lacksScheme.test(address) && note("info", "This was read as a path. A web address starts with https:// or http://."));
     }
   }
   queueMicrotask(() => uri.focus());

@@ -61,7 +61,11 @@ function themeButton() {
   return toggle;
 }
 
+/** Whether the visitor signed in and has not signed out. A restart of the server ends a sign-in too. */
+let expectsSignIn = false;
+
 async function signOut() {
+  expectsSignIn = false;
   await call("signout", forever, {}).catch(() => {}); // The refresh shows what is wrong.
   await refresh();
 }
@@ -76,11 +80,16 @@ function start() {
       h("nav", { "aria-label": "Pages" }, ...links), account, themeButton()),
     banner, main);
 
-  let shown = "";
+  let shown = "", signedIn = false;
   watch(forever, () => {
     const { session, problem } = live, lost = problem !== null && !lockedOut();
     document.body.classList.toggle("lost", lost);
-    drawBanner(lost && problem.message, () => [lost && note("error", h("strong", {}, "Disconnected. "), problem.message, " Trying again; what is shown may be out of date.")]);
+    expectsSignIn ||= Boolean(session?.signed_in) && !signedIn;
+    signedIn = Boolean(session?.signed_in);
+    const ended = expectsSignIn && !signedIn && !lockedOut();
+    drawBanner([lost && problem.message, ended], () => [lost
+      ? note("error", h("strong", {}, "Disconnected. "), problem.message, " Trying again; what is shown may be out of date.")
+      : ended && note("warning", h("strong", {}, "You are no longer signed in. "), "To be an admin again, run ", h("code", {}, "headwater console"), ".")]);
     drawAccount([session, lockedOut(), lost], () => (session && !lockedOut() ? [
       h("span", { class: "state", "data-state": lost ? "failed" : "running", title: `Headwater ${session.version}` }, lost ? "Offline" : "Live"),
       h("span", { class: "tag", title: "Your role" }, session.role),

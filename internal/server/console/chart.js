@@ -3,7 +3,7 @@
 import { fill, h, svg } from "./dom.js";
 import { compact, time } from "./format.js";
 
-/** @typedef {{x: number, y: number, label: string}} Point */
+/** @typedef {{x: number, y: number, label: string, afterGap?: boolean}} Point No line leads to one after a gap. */
 
 const margin = { left: 52, right: 16, top: 12, bottom: 28 };
 const second = 1000, hour = 3600 * second, day = 24 * hour;
@@ -62,15 +62,16 @@ export function lineChart(title, height, signal) {
     /** @param {number} value */
     const y = (value) => Math.round(margin.top + ((high - value) / (high - low)) * (height - margin.top - margin.bottom)) + 0.5;
     const [xStep, spell] = xAxis(to - from, Math.max(inner() / 90, 1), isTime);
-    const line = `M${points.map((p) => `${x(p.x)} ${y(p.y)}`).join("L")}`, mark = points[chosen()];
+    const starts = points.flatMap((p, i) => (i === 0 || p.afterGap ? [i] : [])), runs = starts.map((start, i) => points.slice(start, starts[i + 1]));
+    const lines = runs.map((run) => `M${run.map((p) => `${x(p.x)} ${y(p.y)}`).join("L")}`), mark = points[chosen()];
     fill(plot,
       ...ticks(low, high, step).flatMap((value) => [
         svg("path", { class: "rule", d: `M${margin.left} ${y(value)}h${inner()}` }),
         svg("text", { x: margin.left - 10, y: y(value) + 4, "text-anchor": "end" }, compact(value)),
       ]),
       ...ticks(from, to, xStep).filter((value) => x(value) < margin.left + inner() - 12).map((value) => svg("text", { x: x(value), y: height - 8, "text-anchor": "middle" }, spell(value))),
-      svg("path", { class: "area", d: `${line}V${y(0)}H${x(points[0].x)}z` }),
-      svg("path", { class: "curve", d: line }),
+      svg("path", { class: "area", d: lines.map((line, i) => `${line}V${y(0)}H${x(runs[i][0].x)}z`).join("") }),
+      svg("path", { class: "curve", d: lines.join("") }),
       svg("circle", { cx: x(mark.x), cy: y(mark.y), r: 4 }));
   }
 

@@ -9,6 +9,7 @@ import { indent } from "./values.js";
 /** @import {StoredRecord} from "./api.js" */
 /** @typedef {{start: number, end: number}} Span */
 /** @typedef {(from: number | string) => Promise<StoredRecord[]>} Read Returns a page from an offset or a time on. */
+/** @typedef {{records: StoredRecord[], isLast: boolean}} Found No event follows the last page. On Kafka, its end may lie further, behind a transaction's marker. */
 
 const pageEvents = 50, followMillis = 500, maxValue = 100_000, maxLine = 400;
 
@@ -70,40 +71,51 @@ function browser(name, chooser, signal) {
     follow.checked = false;
   };
   const body = h("tbody", { onpointerdown: hold, onfocusin: hold }), place = h("span"), messages = h("div", { class: "stack" }, loading()), drawMessage = region(messages);
+  // Below a page of events, an error would be out of sight.
+  const errors = h("div", { class: "stack" }), drawError = region(errors);
   /** @type {StoredRecord[]} */
   let page = [];
   let request = new AbortController(), shownEnd = -1, pending = 0;
 
-  /** @param {(read: Read, span: Span) => Promise<StoredRecord[]>} choose */
+  /** @param {(read: Read, span: Span) => Promise<Found>} choose */
   async function load(choose) {
     request.abort();
     const own = AbortSignal.any([signal, (request = new AbortController()).signal]);
     pending++;
     try {
       const { partitions } = /** @type {{partitions: Span[]}} */ (await call(`bounds/${encodeURIComponent(name)}`, own));
-      drawPartitions(partitions.length, () => partitions.map((_, i) => h("option", { selected: i === partitions.findIndex((p) => p.end > p.start) }, String(i))));
+      const filled = partitions.map((p) => p.end > p.start), chosen = partition.value ? partition.selectedIndex : filled.indexOf(true);
+      drawPartitions(filled, () => filled.map((has, i) => h("option", { value: i, selected: i === chosen }, has ? String(i) : `${i} (empty)`)));
       partitionField.hidden = partitions.length === 1;
       const span = partitions[partition.selectedIndex];
       show(await choose(reader(name, partition.value, own), span), span);
+      drawError("", () => []);
     } catch (error) {
-      if (!own.aborted) drawMessage(String(error), () => [failure(error)]);
+      if (!own.aborted) {
+        drawError(String(error), () => [failure(error)]);
+        if (shownEnd < 0) fill(messages);
+      }
     }
     pending--;
   }
 
-  /** @type {(records: StoredRecord[], span: Span) => void} */
-  function show(records, { start, end }) {
+  /** @type {(found: Found, span: Span) => void} */
+  function show({ records, isLast }, { start, end }) {
     if (records !== page) fill(body, ...records.toReversed().map(eventRow));
     [page, shownEnd] = [records, end];
-    const first = page[0]?.offset ?? end, last = page.at(-1)?.offset ?? end;
-    setText(place, end === start ? "" : `${page.length > 0 ? `Offsets ${exact(first)}–${exact(last)}, of` : "The offsets are"} ${exact(start)}–${exact(end - 1)}`);
-    [older.ariaDisabled, newer.ariaDisabled] = [String(first <= start), String(last >= end - 1)];
+    const first = page[0]?.offset ?? end, last = page.at(-1)?.offset ?? end, final = page.length > 0 && (isLast || last >= end) ? last : end - 1;
+    setText(place, end === start ? "" : `${page.length > 0 ? `Offsets ${exact(first)}–${exact(last)}, of` : "The offsets are"} ${exact(start)}–${exact(final)}`);
+    [older.ariaDisabled, newer.ariaDisabled] = [String(first <= start), String(last >= final)];
     drawMessage([page.length === 0, end === start], () => [page.length === 0 && (end === start
       ? empty("events", partitionField.hidden ? "No events yet" : "No events in this partition yet", h("p", {}, "With Follow on, they show here as they are stored."))
       : empty("events", "No events from there on", h("p", {}, "Try an earlier offset or time.")))]);
   }
 
-  const latest = () => load((read, { start, end }) => readBefore(read, start, end));
+  /** @type {(read: Read, span: Span) => Promise<Found>} */
+  const lastPage = async (read, { start, end }) => ({ records: await readBefore(read, start, end), isLast: true });
+  /** @type {(read: Read, first: number | string) => Promise<Found>} */
+  const pageFrom = (read, first) => read(first).then((records) => ({ records, isLast: records.length < pageEvents }));
+  const latest = () => load(lastPage);
   /** @param {Parameters<typeof load>[0]} choose */
   const move = (choose) => (/** @type {Event} */ event) => {
     event.preventDefault();
@@ -111,17 +123,21 @@ function browser(name, chooser, signal) {
     follow.checked = false;
     load(choose);
   };
-  const older = button("Older", move((read, { start, end }) => readBefore(read, start, page[0]?.offset ?? end)));
-  const newer = button("Newer", move((read) => read((page.at(-1)?.offset ?? -1) + 1)));
-  const oldest = button("Oldest", move((read, { start }) => read(start)));
+  const older = button("Older", move(async (read, { start, end }) => ({ records: await readBefore(read, start, page[0]?.offset ?? end), isLast: page.length === 0 })));
+  const newer = button("Newer", move(async (read) => {
+    const found = await pageFrom(read, (page.at(-1)?.offset ?? -1) + 1);
+    return found.records.length > 0 ? found : { records: page, isLast: true };
+  }));
+  const oldest = button("Oldest", move((read, { start }) => pageFrom(read, start)));
 
   partitionField.hidden = true;
   repeat(followMillis, signal, async () => {
-    if (follow.checked && pending === 0 && !live.problem) await load(async (read, { start, end }) => (end === shownEnd ? page : readBefore(read, start, end)));
+    if (follow.checked && pending === 0 && !live.problem) await load(async (read, span) => (span.end === shownEnd ? { records: page, isLast: true } : lastPage(read, span)));
   });
   return h("section", { class: "card events" },
-    h("form", { class: "toolbar", onsubmit: move((read) => read(from.value.trim())) }, chooser, partitionField, field("From an offset or a time (UTC)", from),
+    h("form", { class: "toolbar", onsubmit: move((read) => pageFrom(read, from.value.trim())) }, chooser, partitionField, field("From an offset or a time (UTC)", from),
       h("button", { class: "button" }, "Go"), h("label", { class: "switch" }, follow, "Follow")),
+    errors,
     h("div", { class: "toolbar paging" }, place, button("Latest", latest), newer, older, oldest),
     table("Events", ["Offset#", "Time (UTC)", "Key", "Value"], body), messages);
 }

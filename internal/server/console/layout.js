@@ -102,7 +102,7 @@ function placeGroup(group) {
 
 /**
  * @param {Part[]} parts
- * @param {number} room The width within which groups may stand side by side.
+ * @param {number} room The width within which groups of one width may stand side by side.
  */
 export function layOut(parts, room) {
   const groups = [], left = new Set(parts);
@@ -111,9 +111,11 @@ export function layOut(parts, room) {
     groups.push(placeGroup(parts.filter((p) => group.has(p))));
     for (const member of group) left.delete(member);
   }
-  let x = 0, y = 0, width = 0, height = 0;
-  for (const group of groups.sort((a, b) => b.height - a.height || b.width - a.width)) {
-    if (x > 0 && x + group.width > room) [x, y] = [0, height + groupGap];
+  let x = 0, y = 0, width = 0, height = 0, previous = 0;
+  for (const group of groups.sort((a, b) => b.width - a.width || b.height - a.height)) {
+    // Beside a longer chain, a source would look like its last step.
+    if (x > 0 && (x + group.width > room || group.width !== previous)) [x, y] = [0, height + groupGap];
+    previous = group.width;
     for (const slot of group.slots) [slot.x, slot.y] = [slot.x + x, Math.round(slot.y + y)];
     [width, height] = [Math.max(width, x + group.width), Math.max(height, y + group.height)];
     x += group.width + columnGap;

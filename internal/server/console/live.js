@@ -30,7 +30,7 @@ import { call, Problem, repeat } from "./api.js";
 /** @typedef {{name: string, kind: string, input?: string, output?: string}} Program */
 /** @typedef {{revision: number, relations: Record<string, Relation>, queries: Record<string, Query>, sinks: Record<string, Sink>, programs: Record<string, Program>}} Catalog */
 /** @typedef {{role: string, signed_in: boolean, version: string}} Session */
-/** @typedef {{at: number, rate: number, lag: number}} Sample */
+/** @typedef {{at: number, rate: number, lag: number, afterGap: boolean}} Sample A gap is a time when status was not read. */
 
 export const historyMillis = 5 * 60_000;
 const pollMillis = 1000, definitionsMillis = 5000, patienceMillis = 15_000;
@@ -61,13 +61,16 @@ export function watch(signal, draw) {
   draw();
 }
 
-/** @param {Task[]} tasks */
-function record(tasks) {
+/**
+ * @param {Task[]} tasks
+ * @param {boolean} wasLost
+ */
+function record(tasks, wasLost) {
   const at = Date.now();
   live.tasks = new Map(tasks.map((task) => [task.name, task]));
   live.history = new Map(tasks.map(({ name, rate, lag }) => {
     const kept = (live.history.get(name) ?? []).filter((sample) => at - sample.at < historyMillis);
-    return [name, [...kept, { at, rate, lag }]];
+    return [name, [...kept, { at, rate, lag, afterGap: wasLost || at - (kept.at(-1)?.at ?? at) > patienceMillis }]];
   }));
 }
 
@@ -84,8 +87,8 @@ export async function refresh(all = true) {
     }
     if (turn < answered) return;
     answered = turn;
+    record(tasks, live.problem !== null);
     Object.assign(live, { session, catalog, problem: null });
-    record(tasks);
   } catch (error) {
     live.problem = error instanceof Problem ? error : new Problem({ message: String(error) });
   }

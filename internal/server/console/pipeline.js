@@ -35,12 +35,13 @@ export function showState(element, state) {
  * @returns {View}
  */
 function node(part) {
-  const state = h("span", { class: "state" }), flow = h("b"), backlog = h("span");
+  const state = h("span", { class: "state" }), flow = h("b"), backlog = h("span"), rejected = h("span");
+  const rejects = h("span", { class: "rejects", title: "Rejects", hidden: true }, icon("alert"), h("span", { class: "unseen" }, "Rejects: "), rejected);
   const href = part.isTask ? taskLink(part.name) : part.hasEvents ? eventsLink(part.name) : sqlLink(part.name);
   const element = h("a", { class: "node", href, "data-kind": part.picture, title: [part.name, part.uri].filter(Boolean).join("\n") },
     h("span", { class: "name" }, icon(part.picture), h("strong", { "aria-hidden": "true" }, abridge(part.name)), h("span", { class: "unseen" }, part.name)),
     h("span", { class: "line" }, h("span", {}, part.label), part.isTask && state),
-    part.isTask && h("span", { class: "line" }, flow, backlog),
+    part.isTask && h("span", { class: "line" }, flow, rejects, backlog),
     part.inputs.length > 0 && h("span", { class: "unseen" }, `Reads ${part.inputs.map((p) => p.name).join(", ")}`));
   const update = () => {
     const task = part.isTask && live.tasks.get(part.name);
@@ -48,6 +49,8 @@ function node(part) {
     element.classList.toggle("failing", isFailing(task));
     showState(state, task.state);
     setText(flow, rate(task.rate));
+    setText(rejected, compact(task.rejects));
+    rejects.hidden = task.rejects === 0;
     setText(backlog, task.lag > 0 ? `lag ${compact(task.lag)}` : `${compact(task.read)} read`);
     backlog.classList.toggle("lag", task.lag > usualLagSeconds * task.rate);
   };

@@ -19,7 +19,7 @@ const rejectsShown = 20, detailMillis = 2000, leastChartMillis = 30_000;
 const figures = [
   ["Rate", (t) => rate(t.rate)],
   ["Read", (t) => exact(t.read)],
-  ["Written", (t) => exact(t.written)],
+  ["Written", (t) => (t.kind === "consumer" ? "" : exact(t.written))],
   ["Lag", (t) => (t.kind === "source" && !t.lag ? "" : exact(t.lag))],
   ["Duplicates", (t) => (t.kind === "source" || t.duplicates ? exact(t.duplicates) : "")],
   ["Changed duplicates", (t) => (t.changed ? exact(t.changed) : "")],
@@ -61,18 +61,22 @@ function rejectsCard(name, signal) {
   const sql = `SELECT ROWTIME, REASON, POSITION, SUBSTRING(RECORD, 1, 500) FROM REJECTS WHERE TASK = ? ORDER BY ROWOFFSET DESC LIMIT ${rejectsShown};`;
   let listed = -1;
   repeat(detailMillis, signal, async () => {
-    const total = live.tasks.get(name)?.rejects ?? 0, rows = h("tbody");
+    const total = live.tasks.get(name)?.rejects ?? 0;
+    /** @type {ReturnType<typeof textOf>[][]} */
+    const found = [];
     if (total === listed || live.problem) return;
     try {
       if (total > 0) {
         await runSQL({ sql, parameters: [name] }, signal, ({ row }) => {
-          if (!row) return;
-          const [at, reason, ...rest] = splitRow(row).map(textOf);
-          rows.append(h("tr", {}, h("td", { class: "time" }, time(Number(at))), h("td", { class: "wrap" }, reason), ...rest.map((text) => h("td", { class: "wrap code" }, text))));
+          if (row) found.push(splitRow(row).map(textOf));
         });
       }
       listed = total;
-      fill(body, total === 0 ? remark("None. A record that it cannot use is listed here, with the reason.") : table("Rejects", ["Time (UTC)", "Reason", "Position", "Start of the record"], rows),
+      // A record that is stored is not repeated in its reject.
+      const headers = ["Time (UTC)", "Reason", "Position", ...(found.some(([, , , record]) => record) ? ["Start of the record"] : [])];
+      const rows = h("tbody", {}, ...found.map((cells) => cells.slice(0, headers.length)).map(([at, reason, ...rest]) =>
+        h("tr", {}, h("td", { class: "time" }, time(Number(at))), h("td", { class: "wrap" }, reason), ...rest.map((text) => h("td", { class: "wrap code" }, text)))));
+      fill(body, total === 0 ? remark("None. A record that it cannot use is listed here, with the reason.") : table("Rejects", headers, rows),
         total > rejectsShown && remark(`The latest ${rejectsShown} of ${exact(total)}. The stream REJECTS has all of them.`));
     } catch (error) {
       fill(body, failure(error));
@@ -152,8 +156,8 @@ export function taskPage(signal, parameters) {
     });
     /** @param {number} at */
     const clock = (at) => `${time(at).slice(11, 19)} UTC`;
-    charts.rate.show(samples.map((s) => ({ x: s.at, y: s.rate, label: `${rate(s.rate)} at ${clock(s.at)}` })), true, leastChartMillis);
-    charts.lag.show(samples.map((s) => ({ x: s.at, y: s.lag, label: `${exact(s.lag)} to read at ${clock(s.at)}` })), true, leastChartMillis);
+    charts.rate.show(samples.map((s) => ({ x: s.at, y: s.rate, afterGap: s.afterGap, label: `${rate(s.rate)} at ${clock(s.at)}` })), true, leastChartMillis);
+    charts.lag.show(samples.map((s) => ({ x: s.at, y: s.lag, afterGap: s.afterGap, label: `${exact(s.lag)} to read at ${clock(s.at)}` })), true, leastChartMillis);
   });
   return [page];
 }

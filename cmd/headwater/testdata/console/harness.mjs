@@ -8,13 +8,13 @@ import { createServer } from "node:http";
 import { createRequire } from "node:module";
 import { promisify } from "node:util";
 
-export const token = "dummy-t0ken's-value";
+export const token = "dummy-t0ken's-value", key = "dummy-t0ken-key";
 const patience = 60_000;
 
-/** The API gives its events to whoever has the token. */
+/** The API gives its events to whoever has the token and the key. */
 export const api = { url: "", events: [], broken: false };
 const apiServer = createServer((request, response) => {
-  const status = request.headers.authorization !== `Bearer ${token}` ? 401 : api.broken ? 404 : 200;
+  const status = request.headers.authorization !== `Bearer ${token}` || new URL(request.url, api.url).searchParams.get("api_key") !== key ? 401 : api.broken ? 404 : 200;
   response.writeHead(status, { "Content-Type": "application/json", "X-RateLimit-Remaining": 987654, "X-RateLimit-Reset": 60 });
   response.end(JSON.stringify(status === 200 ? api.events : { message: "<i>refused</i>" }));
 });

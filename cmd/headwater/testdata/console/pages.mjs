@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
-import { api, append, download, eventually, hasRows, headwater, press, run, server, shows, sql, start, stop, token, visit } from "./harness.mjs";
+import { api, append, download, eventually, hasRows, headwater, key, press, run, server, shows, sql, start, stop, token, visit } from "./harness.mjs";
 
 const html = "<img src=x onerror=alert(1)>", formula = "=SUM(A1:A9)";
 const figure = (page, label) => page.locator(".stats > div", { has: page.getByText(label, { exact: true }) }).locator("dd");
@@ -27,7 +27,10 @@ describe("the console", () => {
   test("previews a source, creates it, and shows its task", async (t) => {
     api.events = [{ id: 1, note: html }, { id: 2, note: formula }];
     const page = await visit(t, "/add", { admin: true, failing: /status of 400/ });
-    await page.getByLabel("A URL").fill(`${api.url}/notes`);
+    await page.getByLabel("A URL").fill(`${new URL(api.url).host}/notes`);
+    await press(page, "Preview");
+    await shows(page.locator("main"), /read as a path/);
+    await page.getByLabel("A URL").fill(`${api.url}/😀/notes?api_key=${key}&n=1`);
     await press(page, "Preview");
     await shows(page.getByRole("alert"), /401/);
     await press(page, "Add a property");
@@ -57,6 +60,7 @@ describe("the console", () => {
     await shows(page.getByRole("alert"), /Last error.*404/);
     await press(page, "Sign out");
     await shows(page.locator(".account"), /write/);
+    assert.equal(await page.locator(".banner").innerText(), "");
   });
 
   test("draws the pipeline, with 50 tasks apart from each other", async (t) => {
@@ -68,6 +72,7 @@ describe("the console", () => {
     const page = await visit(t, "/", { failing: /status of 403/ }), nodes = page.locator(".node"), odd = nodes.filter({ has: page.getByText(html, { exact: true }) });
     await shows(page.getByRole("alert"), /NOTES is failing: .*404/);
     await shows(odd, /\b0 read/);
+    await shows(page.locator(".node .rejects:visible"), /^Rejects:\s+\d+$/);
     await append("clicks", [
       JSON.stringify({ word: html, tags: ['a,"]', "\\"] }), `{"n":9007199254740993,"price":-12345678901234567890.0123456789,"word":"${formula}"}`,
       JSON.stringify({ n: -1, word: ' two\n"lines", ü' }),
@@ -78,6 +83,8 @@ describe("the console", () => {
     assert.equal(boxes.length, 53);
     assert.equal(await page.locator(".graph > svg path").count(), 51);
     for (const a of boxes) assert.equal(boxes.filter((b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom).length, 1);
+    const left = async (name) => (await nodes.filter({ has: page.getByText(name, { exact: true }) }).boundingBox()).x;
+    assert.equal(await left("CLICKS"), await left("NOTES"));
     await page.getByLabel("Filter by name").fill("q47");
     await shows(nodes.locator("strong"), /^NOTES\nQ1\nQ10\nQ47\nCOPY_OUT\ntally$/);
     await page.getByLabel("Filter by name").fill("");
@@ -182,6 +189,17 @@ describe("the console", () => {
     await shows(place, /^Offsets 0–49,/);
     await go("soon");
     await shows(page.getByRole("alert"), /neither an offset nor a time/);
+    assert.ok((await page.getByRole("alert").boundingBox()).y < (await page.locator("thead").boundingBox()).y);
+
+    // As on Kafka, where a transaction's marker takes the last offset.
+    await page.route("**/bounds/MANY", (route) => route.fulfill({ json: { partitions: [{ start: 0, end: 25_002 }, { start: 0, end: 0 }] } }));
+    await go("24951");
+    await shows(place, /^Offsets 24,951–25,000, of 0–25,001$/);
+    await press(page, "Newer");
+    await shows(place, /^Offsets 24,951–25,000, of 0–25,000$/);
+    await shows(page.locator("[aria-disabled=true]"), /^Newer$/);
+    assert.deepEqual(await page.getByLabel("Partition").locator("option").allTextContents(), ["0", "1 (empty)"]);
+    assert.equal(await page.getByRole("alert").count(), 0);
 
     await page.getByLabel("Stream, table or topic").selectOption("CLICKS");
     await shows(page.locator("tbody"), /<img src=x/);
@@ -190,7 +208,7 @@ describe("the console", () => {
   });
 
   test("says when the server is gone, and comes back with it", async (t) => {
-    const page = await visit(t, "/sql", { failing: /Failed to load resource/ });
+    const page = await visit(t, "/sql", { admin: true, failing: /Failed to load resource/ });
     await run(page, "SELECT * FROM votes EMIT CHANGES;");
     await shows(page.locator(".result"), /Live/);
     await server.stop();
@@ -198,7 +216,9 @@ describe("the console", () => {
     await shows(page.locator("main").getByRole("alert"), /stopping|lost/);
     await server.start();
     await shows(page.locator(".account"), /Live/);
-    assert.equal(await page.locator(".banner").innerText(), "");
+    await shows(page.locator(".banner"), /^You are no longer signed in.*headwater console\.$/);
+    await page.goto(`${server.url}/#/task?name=Q0`);
+    await eventually(async () => assert.match(await page.locator(".curve").first().getAttribute("d"), /^M.*M/));
   });
 
   test("asks for a sign-in where credentials are needed", async (t) => {
