@@ -168,6 +168,7 @@ func TestFilesAreFinishedOnACleanStop(t *testing.T) {
 		}
 	}
 	run := w.background("log", "run", "s.sql")
+	w.await("log", "caught up") // Until then, every sink finishes what it has.
 	await(`{"id":1}` + "\n")
 	both := `{"id":1}` + "\n" + `{"id":2}` + "\n"
 	w.write("in.jsonl", both)

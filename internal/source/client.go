@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -110,6 +111,7 @@ func (c *client) trusts(u *url.URL) bool {
 // dress sets all of a request's headers. That also drops the Referer of a
 // redirect, which would carry the previous URL's query.
 func (c *client) dress(req *http.Request, r request, token *oauth2.Token) error {
+	req.URL.RawQuery = unsendable.ReplaceAllStringFunc(req.URL.RawQuery, escape)
 	req.Header = http.Header{"User-Agent": {userAgent}, "Accept": {"application/json, */*;q=0.8"}}
 	if r.etag != "" {
 		req.Header.Set("If-None-Match", r.etag)
@@ -306,3 +308,6 @@ func (c *client) unpack(packed []byte) ([]byte, error) {
 	defer done()
 	return c.readAll(text, len(packed))
 }
+
+// unsendable matches what browsers escape in a query, and Go would send as it is.
+var unsendable = regexp.MustCompile(`[^!-~]+|["<>]`)

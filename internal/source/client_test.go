@@ -44,6 +44,16 @@ func TestRequestHeaders(t *testing.T) {
 	}
 }
 
+func TestAQueryIsEscapedAsABrowserWould(t *testing.T) {
+	var got atomic.Pointer[string]
+	s := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		got.Store(&r.RequestURI)
+		w.WriteHeader(http.StatusNoContent)
+	})
+	newRig(t, "uri", s.URL+`/é?q=a b+"é"&f[x]=%2F`).once()
+	equal(t, []string{*got.Load()}, []string{"/%C3%A9?q=a%20b+%22%C3%A9%22&f[x]=%2F"})
+}
+
 func TestFailuresSayWhatAndWhere(t *testing.T) {
 	closed := serve(t, nil)
 	closed.Close()

@@ -164,5 +164,5 @@ func (m *meter) add(n int64, at time.Time) {
 
 func (m *meter) rate(at time.Time) float64 {
 	m.add(0, at)
-	return (m.last + m.now) / max(m.lastSpan+at.Sub(m.start), time.Millisecond).Seconds()
+	return (m.last + m.now) / max(m.lastSpan+at.Sub(m.start), time.Second).Seconds()
 }
