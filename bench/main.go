@@ -45,6 +45,7 @@ var jobs = []job{
 	{"load", 300_000, allShapes, load},
 	{"push", 400, []string{shapeRising}, pushes},
 	{"key", 100_000, []string{shapeRising}, keyLookups},
+	{"wide", 200_000, []string{shapeRising}, wide},
 }
 
 type settings struct {
