@@ -12,6 +12,8 @@ import (
 // The bounds of a stream's batches. A batch ends with the record that passes one.
 const batchBytes, batchRecords = 1 << 20, 1 << 15
 
+const firstReadBytes = 4 << 10
+
 // walker goes through a document to its records. It moves by pieces: a bracket,
 // a name, a scalar or a whole record. When the text ends inside a piece and
 // there is a reader, it drops the text before the piece, reads on, and tries
@@ -97,14 +99,13 @@ func (w *walker) fill() error {
 	w.before = w.before.after(w.Text[:w.i])
 	// Doubling keeps the repeated tries at a large piece linear in its size.
 	size := min(max(2*len(kept), batchBytes), store.MaxRecordBytes+1)
-	text := w.Text[:0]
-	if cap(text) < size {
-		text = make([]byte, 0, size)
-	}
-	text = append(text, kept...)
+	text := append(w.Text[:0], kept...)
 	// Not io.ReadFull, which hides a reader's own io.ErrUnexpectedEOF.
 	for len(text) < size && w.reader != nil && w.readErr == nil {
-		n, err := w.reader.Read(text[len(text):size])
+		if len(text) == cap(text) { // Most documents are small, so room comes in steps.
+			text = append(make([]byte, 0, min(size, max(firstReadBytes, 16*len(text)))), text...)
+		}
+		n, err := w.reader.Read(text[len(text):min(size, cap(text))])
 		if text = text[:len(text)+n]; err == io.EOF {
 			w.reader = nil
 		} else {
