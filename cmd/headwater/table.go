@@ -95,7 +95,7 @@ func (l *tableLayout) release() {
 	rule := make([]string, len(l.widths))
 	for i := range l.widths {
 		for _, cells := range l.held {
-			l.widths[i] = max(l.widths[i], min(text.StringWidth(cells[i]), maxColumnWidth))
+			l.widths[i] = max(l.widths[i], min(widthOf(cells[i]), maxColumnWidth))
 		}
 		rule[i] = strings.Repeat("-", l.widths[i])
 	}
@@ -117,10 +117,25 @@ func (l *tableLayout) writeText(i int, cell string) {
 	// Measuring is slow, and no column is widened or padded for so long a value.
 	width := maxColumnWidth
 	if len(cell) < longCellBytes {
-		width = text.StringWidth(cell)
+		width = widthOf(cell)
 	}
 	l.writeCell(i, []byte(cell), width)
 }
+
+// widthOf returns the columns that s takes on a terminal. Finding the characters that join
+// into one is slow, so it is left to text that may have some.
+func widthOf(s string) (width int) {
+	const firstCombining = '\u0300'
+	for _, r := range s {
+		if r >= firstCombining && (!unicode.IsLetter(r) || !unicode.In(r, unjoinedScripts...)) {
+			return text.StringWidth(s)
+		}
+		width += text.RuneWidth(r)
+	}
+	return width
+}
+
+var unjoinedScripts = []*unicode.RangeTable{unicode.Latin, unicode.Cyrillic, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Greek}
 
 // writeCell writes a value of column i, with what follows it.
 func (l *tableLayout) writeCell(i int, cell []byte, width int) {
