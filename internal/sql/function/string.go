@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
+	recode "golang.org/x/text/transform"
 
 	"github.com/headwater-stream/headwater/internal/column"
 )
@@ -31,7 +32,7 @@ func stringFunctions() []Function {
 		Scalar("INITCAP", "Puts the first character of each word in upper case, and the others in lower case. White space separates words.",
 			Def("(text STRING) STRING", Text1(appendCapitalized))),
 		Scalar("LCASE", "Returns the text in lower case.",
-			Def("(text STRING) STRING", Text1(changeCase('A', func(s string) string { return cases.Lower(language.Und).String(s) })))),
+			Def("(text STRING) STRING", changeCase('A', cases.Lower))),
 		Scalar("LEN", "Counts the characters of a STRING, or the bytes of a BYTES.",
 			Def("(text STRING) INT", Map1(inCharacters.length)),
 			Def("(bytes BYTES) INT", Map1(inBytes.length))),
@@ -49,7 +50,7 @@ func stringFunctions() []Function {
 		Scalar("RTRIM", blanks+"the end.", trimming(trimEnd, strings.TrimRight)...),
 		Scalar("TRIM", blanks+"both ends.", trimming(func(s string) string { return trimEnd(trimStart(s)) }, strings.Trim)...),
 		Scalar("UCASE", "Returns the text in upper case.",
-			Def("(text STRING) STRING", Text1(changeCase('a', func(s string) string { return cases.Upper(language.Und).String(s) })))),
+			Def("(text STRING) STRING", changeCase('a', cases.Upper))),
 	)
 }
 
@@ -77,21 +78,25 @@ func concatSeparated(out *column.Vector, args []*column.Vector, i int) error {
 }
 
 // changeCase flips the case of the 26 letters from first on, and hands text
-// that is not ASCII to general.
-func changeCase(first byte, general func(string) string) func([]byte, string) ([]byte, error) {
-	return func(dst []byte, s string) ([]byte, error) {
-		start := len(dst)
-		dst = append(dst, s...)
-		for i, c := range dst[start:] {
-			if c >= utf8.RuneSelf {
-				return append(dst[:start], general(s)...), nil
+// that is not ASCII to a Caser. That has state, so each batch makes its own.
+func changeCase(first byte, newCaser func(language.Tag, ...cases.Option) cases.Caser) Impl {
+	return text(func(args []*column.Vector) appender {
+		general := recode.Transformer(newCaser(language.Und))
+		return func(dst []byte, row int) ([]byte, error) {
+			start, s := len(dst), args[0].Bytes(row)
+			dst = append(dst, s...)
+			for i, c := range s {
+				if c >= utf8.RuneSelf {
+					changed, _, err := recode.Append(general, dst[:start], s)
+					return changed, err
+				}
+				if c-first < 26 {
+					dst[start+i] = c ^ ('a' - 'A')
+				}
 			}
-			if c-first < 26 {
-				dst[start+i] = c ^ ('a' - 'A')
-			}
+			return dst, nil
 		}
-		return dst, nil
-	}
+	}, column.LayoutData)
 }
 
 func appendCapitalized(dst []byte, s string) ([]byte, error) {
