@@ -171,6 +171,9 @@ func (f *keyFilter) addAll(keys *keyIndex) {
 }
 
 func (f *keyFilter) mayHave(key []byte) bool {
+	if f.words == nil {
+		return false
+	}
 	word, mask := f.bits(key)
 	return *word&mask == mask
 }

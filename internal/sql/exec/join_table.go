@@ -104,7 +104,10 @@ type foreignMatcher struct {
 	// that a range has all that refer to one right row.
 	referrers *cache
 	referred  *cache // The right timed row, by key.
-	key       []byte
+	// referenced has every reference in referrers, so that a right row to which none
+	// refers costs no scan. It is nil if the state had some at the start.
+	referenced *keyFilter
+	key        []byte
 }
 
 func newForeignMatcher(ctx context.Context, base matching) (_ *foreignMatcher, err error) {
@@ -113,6 +116,9 @@ func newForeignMatcher(ctx context.Context, base matching) (_ *foreignMatcher, e
 		if *c, err = m.run.newCache(ctx, spaceJoined, m.run.CacheBytes/3); err != nil {
 			return nil, err
 		}
+	}
+	if m.referrers.covers(nil) {
+		m.referenced = &keyFilter{bytes: m.referrers.limit / 8}
 	}
 	return m, nil
 }
@@ -137,6 +143,9 @@ func (m *foreignMatcher) prepare(ctx context.Context, changes []change) error {
 func (m *foreignMatcher) apply(ctx context.Context, c *change, from []byte) ([]byte, error) {
 	if c.side == rightSide {
 		m.referred.put(c.entries[0], c.row)
+		if m.referenced != nil && !m.referenced.mayHave(c.key) {
+			return nil, nil
+		}
 		return m.updateReferrers(ctx, c, from)
 	}
 	old, match := m.references.get(c.entries[0]), timed(m.referred.get(c.entries[1]))
@@ -155,6 +164,9 @@ func (m *foreignMatcher) apply(ctx context.Context, c *change, from []byte) ([]b
 	}
 	if m.references.set(c.entries[0], c.reference); len(c.reference) > 0 {
 		m.referrers.set(m.referrer(c.reference, c.key), c.row)
+		if m.referenced != nil {
+			m.referenced.add(c.reference)
+		}
 	}
 	if match == nil {
 		m.run.tx.Counters.Unmatched++
