@@ -206,10 +206,7 @@ func decimalResult(op syntax.Op, l, r *column.Type) *column.Type {
 }
 
 func decimalOp(op syntax.Op, result *column.Type) func(a, b apd.Decimal) (apd.Decimal, error) {
-	exact := &apd.BaseContext // Its precision of 0 never rounds.
-	// A quotient that is cut one digit late still rounds correctly to the result's scale.
-	cut := exact.WithPrecision(uint32(result.Precision + 1))
-	cut.Rounding = apd.RoundDown
+	exact := &apd.BaseContext                         // Its precision of 0 never rounds.
 	roomy := exact.WithPrecision(2 * types.MaxDigits) // Rem needs room for the whole quotient.
 	return func(a, b apd.Decimal) (d apd.Decimal, err error) {
 		switch {
@@ -222,11 +219,23 @@ func decimalOp(op syntax.Op, result *column.Type) func(a, b apd.Decimal) (apd.De
 		case b.IsZero():
 			err = errDivisionByZero
 		case op == syntax.OpDiv:
-			_, err = cut.Quo(&d, &a, &b)
+			// A quotient that is cut one digit late still rounds correctly to the result's scale.
+			divide(&d, &a, &b, result.Scale+1)
 		default:
 			_, err = roomy.Rem(&d, &a, &b)
 		}
 		return d, err
+	}
+}
+
+// divide sets d to a over b, cut after so many decimal places.
+func divide(d, a, b *apd.Decimal, places int) {
+	d.Negative, d.Exponent = a.Negative != b.Negative, int32(-places)
+	var scaled apd.BigInt
+	if shift := int(a.Exponent-b.Exponent) + places; shift >= 0 {
+		d.Coeff.Quo(scaled.Mul(&a.Coeff, types.Pow10(shift)), &b.Coeff)
+	} else {
+		d.Coeff.Quo(&a.Coeff, scaled.Mul(&b.Coeff, types.Pow10(-shift)))
 	}
 }
 

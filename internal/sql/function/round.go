@@ -75,16 +75,12 @@ func (r rounding) decimal(d apd.Decimal, places int64) apd.Decimal {
 	if lose <= 0 {
 		return d
 	}
-	var unit, lost apd.BigInt
-	if lose <= 18 {
-		unit.SetInt64(int64(math.Pow10(int(lose))))
-	} else {
-		unit.Exp(apd.NewBigInt(10), apd.NewBigInt(min(lose, d.NumDigits()+1)), nil)
-	}
+	var lost apd.BigInt
+	unit := types.Pow10(int(min(lose, int64(d.Coeff.BitLen()/3+2)))) // A larger one also loses all, and under a half.
 	kept := apd.Decimal{Negative: d.Negative, Exponent: int32(exponent)}
-	kept.Coeff.QuoRem(&d.Coeff, &unit, &lost)
-	if lost.Sign() != 0 && r(d.Negative, lost.Add(&lost, &lost).Cmp(&unit)) {
-		kept.Coeff.Add(&kept.Coeff, unit.SetInt64(1))
+	kept.Coeff.QuoRem(&d.Coeff, unit, &lost)
+	if lost.Sign() != 0 && r(d.Negative, lost.Add(&lost, &lost).Cmp(unit)) {
+		kept.Coeff.Add(&kept.Coeff, types.Pow10(0))
 	}
 	return kept
 }

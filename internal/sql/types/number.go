@@ -47,27 +47,46 @@ func DecimalOf(d *apd.Decimal) *column.Type {
 // Fit gives d the scale of t, rounding halves away from zero. It fails if d
 // then has more digits than t's precision.
 func Fit(d *apd.Decimal, t *column.Type) error {
-	exponent := int32(-t.Scale)
 	if d.Form != apd.Finite {
 		return Overflow(t)
 	}
-	if bits := d.Coeff.BitLen(); d.Exponent == exponent && bits > 0 && bits <= 3*t.Precision {
-		return nil // A digit holds more than three bits, so there is no need to count them.
-	}
-	if whole := int(d.NumDigits()) + int(d.Exponent); d.IsZero() || whole < -t.Scale {
-		d.SetFinite(0, exponent)
-	} else if whole > t.Precision-t.Scale {
+	// A digit holds more than three bits, which bounds their number without counting them.
+	switch shift, bits := int(d.Exponent)+t.Scale, d.Coeff.BitLen(); {
+	case bits == 0 || -shift > bits/3+1:
+		d.SetFinite(0, 0)
+	case shift > t.Precision:
 		return Overflow(t)
-	}
-	if d.Exponent != exponent {
-		context := apd.BaseContext
-		context.Precision, context.Rounding = uint32(t.Precision), apd.RoundHalfUp
-		if _, err := context.Quantize(d, d, exponent); err != nil {
-			return Overflow(t)
+	case shift > 0:
+		d.Coeff.Mul(&d.Coeff, Pow10(shift))
+	case shift < 0:
+		var lost apd.BigInt
+		unit := Pow10(-shift)
+		if d.Coeff.QuoRem(&d.Coeff, unit, &lost); lost.Add(&lost, &lost).Cmp(unit) >= 0 {
+			d.Coeff.Add(&d.Coeff, Pow10(0))
 		}
 	}
-	d.Negative = d.Negative && !d.IsZero()
+	bits := d.Coeff.BitLen()
+	d.Exponent, d.Negative = int32(-t.Scale), d.Negative && bits > 0
+	if bits > 3*t.Precision && d.Coeff.Cmp(Pow10(t.Precision)) >= 0 {
+		return Overflow(t)
+	}
 	return nil
+}
+
+var powersOfTen = func() (powers [80]apd.BigInt) {
+	powers[0].SetInt64(1)
+	for n := 1; n < len(powers); n++ {
+		powers[n].Mul(&powers[n-1], apd.NewBigInt(10))
+	}
+	return powers
+}()
+
+// Pow10 returns ten to the power of n, which is not negative. The result must not be changed.
+func Pow10(n int) *apd.BigInt {
+	if n < len(powersOfTen) {
+		return &powersOfTen[n]
+	}
+	return new(apd.BigInt).Exp(&powersOfTen[1], apd.NewBigInt(int64(n)), nil)
 }
 
 // AppendFitted adds d to out once Fit has given it out's type. It changes d.
