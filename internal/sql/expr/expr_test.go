@@ -161,6 +161,31 @@ func TestIntegerArithmeticIsExactOrFails(t *testing.T) {
 }
 
 // Lining a large value up with each row or element must not hold all the copies at once.
+func TestDecimalQuotientsAreRoundedOnce(t *testing.T) {
+	random, row := rand.New(rand.NewPCG(1, 2)), must(exprtest.ParseRow("A STRING, B STRING"))
+	for _, digits := range [][2]int{{1, 1}, {3, 12}, {12, 3}, {18, 18}, {60, 40}} {
+		number := func(places int) string {
+			return fmt.Sprintf("%d.%0*d", random.IntN(200)-100, places, random.Int64N(int64(math.Pow10(min(places, 18))))>>random.IntN(40))
+		}
+		e := bind(fmt.Sprintf("CAST(A AS DECIMAL(%d, %d)) / CAST(B AS DECIMAL(%d, %d))", digits[0]+3, digits[0], digits[1]+3, digits[1]), row)
+		for range 2000 {
+			texts := []*column.Vector{column.New(column.String, 1), column.New(column.String, 1)}
+			var exact [2]big.Rat
+			for i, text := range texts {
+				text.AppendText(number(digits[i]))
+				exact[i].SetString(text.Text(0))
+			}
+			want := "NULL !/: division by zero"
+			if exact[1].Sign() != 0 {
+				want = new(big.Rat).Quo(&exact[0], &exact[1]).FloatString(e.Type().Scale)
+			}
+			if got := cells(e, column.Rows(row, 1, texts...)); got != want {
+				t.Fatalf("%s / %s gave %s, want %s", texts[0].Text(0), texts[1].Text(0), got, want)
+			}
+		}
+	}
+}
+
 func TestLargeValuesAreCopiedInParts(t *testing.T) {
 	const n = 600
 	large := column.New(column.String, 1)

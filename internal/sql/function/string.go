@@ -81,12 +81,17 @@ func concatSeparated(out *column.Vector, args []*column.Vector, i int) error {
 // that is not ASCII to a Caser. That has state, so each batch makes its own.
 func changeCase(first byte, newCaser func(language.Tag, ...cases.Option) cases.Caser) Impl {
 	return text(func(args []*column.Vector) appender {
-		general := recode.Transformer(newCaser(language.Und))
+		caser := newCaser(language.Und)
+		general := recode.Transformer(caser)
 		return func(dst []byte, row int) ([]byte, error) {
 			start, s := len(dst), args[0].Bytes(row)
 			dst = append(dst, s...)
 			for i, c := range s {
 				if c >= utf8.RuneSelf {
+					// Append misjudges whether a sigma ends a word if dst fills up just before it.
+					if whole := args[0].Text(row); strings.Contains(whole, "Σ") {
+						return append(dst[:start], caser.String(whole)...), nil
+					}
 					changed, _, err := recode.Append(general, dst[:start], s)
 					return changed, err
 				}
