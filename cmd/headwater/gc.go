@@ -17,9 +17,21 @@ func paceCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(int(min(max(100*garbageBytes/max(live[0].Value.Uint64(), 1), 20), 400)))
+	paceAfter(0)
+}
+
+// paceAfter takes how much was live before the last collection.
+func paceAfter(before uint64) {
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	live := sample[0].Value.Uint64()
+	// On busy cores the next call comes late, and until then the percentage applies to
+	// whatever is live. So a high one is only for a heap that has stopped growing.
+	most := uint64(400)
+	if before > 0 && live > before+before/4 {
+		most = 100
+	}
+	debug.SetGCPercent(int(min(max(100*garbageBytes/max(live, 1), 20), most)))
 	// The next collection frees this object, and so calls again.
-	runtime.AddCleanup(new(*int), func(struct{}) { paceCollector() }, struct{}{})
+	runtime.AddCleanup(new(*int), paceAfter, live)
 }

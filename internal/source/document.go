@@ -86,7 +86,7 @@ func (j *job) lineParts(text io.Reader, o origin, decode func(chunk, origin) *re
 		mark := 0
 		for c, err := range chunks(text, new(linePlace), &j.buffers) {
 			mark += len(c.text)
-			if !yield(part{len(c.text), mark, c.buffer, func() *records { return decode(c, o) }}, err) {
+			if !yield(part{c.weight(), mark, c.buffer, func() *records { return decode(c, o) }}, err) {
 				return
 			}
 		}

@@ -45,7 +45,7 @@ func (s *sweep) follow(ctx context.Context, f *file, l *logState, text io.Reader
 		}
 		l.advance(c.text)
 		changes := []store.Change{l.change()}
-		err := s.q.Go(ctx, len(c.text), func() (task.Step, error) {
+		err := s.q.Go(ctx, c.weight(), func() (task.Step, error) {
 			return changing(s.emit(decode(c, o), c.buffer), changes), nil
 		})
 		if err != nil {

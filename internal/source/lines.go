@@ -8,17 +8,28 @@ import (
 	"iter"
 
 	"github.com/headwater-stream/headwater/internal/store"
+	"github.com/headwater-stream/headwater/internal/task"
 )
 
-const chunkBytes = 1 << 20
+// A chunk has about chunkBytes. Short lines take several times their size once decoded, so
+// one with over twice chunkLines is cut to about that many, though not below minCutBytes.
+const (
+	chunkBytes  = 1 << 20
+	chunkLines  = chunkBytes / task.RowBytes
+	minCutBytes = 64 << 10
+)
 
 // chunk is a run of text that can be decoded by itself.
 type chunk struct {
 	text   []byte
 	buffer []byte // What to give back to the pool after text is used, if anything.
 	line   int    // The number of its first line.
+	lines  int    // How many newlines it has.
 	kind   chunkKind
 }
+
+// weight is about the memory that the chunk takes until it is stored.
+func (c chunk) weight() int { return max(len(c.text), c.lines*task.RowBytes) }
 
 type chunkKind uint8
 
@@ -48,7 +59,13 @@ func chunks(r io.Reader, place *linePlace, pool *buffers) iter.Seq2[chunk, error
 				if size == 0 {
 					break
 				}
-				c := chunk{text: buffer[:size], line: place.Lines + 1, kind: kind}
+				lines := bytes.Count(buffer[:size], newline)
+				if lines > 2*chunkLines {
+					least := min(max(size/lines*chunkLines, minCutBytes), size-1)
+					size = least + bytes.IndexByte(buffer[least:], '\n') + 1
+					lines = bytes.Count(buffer[:size], newline)
+				}
+				c := chunk{text: buffer[:size], line: place.Lines + 1, lines: lines, kind: kind}
 				if size < chunkBytes/4 {
 					// Many small chunks may wait for one commit, so each takes only what it needs.
 					c.text = bytes.Clone(c.text)
@@ -56,7 +73,7 @@ func chunks(r io.Reader, place *linePlace, pool *buffers) iter.Seq2[chunk, error
 				} else {
 					c.buffer, buffer = buffer, append(pool.get(chunkBytes), buffer[size:]...)
 				}
-				place.Lines += bytes.Count(c.text, newline)
+				place.Lines += lines
 				place.Overlong = kind >= overlongHead && c.text[size-1] != '\n'
 				if !yield(c, nil) {
 					return

@@ -2,8 +2,10 @@ package task
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/store"
@@ -26,7 +28,12 @@ type Decoded struct {
 type Hub struct {
 	mu      sync.Mutex
 	inboxes []*inbox
+	ahead   atomic.Int64 // The sum of its readers' own.
 }
+
+// crowded reports whether readers have decoded enough ahead to keep every core busy, so
+// that more would only take memory.
+func (h *Hub) crowded() bool { return h.ahead.Load() > 2*queueBytes*int64(runtime.GOMAXPROCS(0)) }
 
 // inbox holds what was handed to the reader of one input.
 type inbox struct {

@@ -16,6 +16,10 @@ const (
 	queueItems = 64
 )
 
+// RowBytes is about the least memory that a record takes on its way through a task, however
+// short it is: for its columns, its time and place, and what operators make of them.
+const RowBytes = 128
+
 // Queue carries steps from a task's reader to its loop. Its methods block while
 // it is full, so a slow store slows the reader.
 type Queue struct {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync/atomic"
 
 	"github.com/headwater-stream/headwater/internal/column"
 	"github.com/headwater-stream/headwater/internal/format/registry"
@@ -100,12 +101,15 @@ func (p Place) At(input, partition int, bounds store.Span) store.Offset {
 // a Worker, for workers to build on.
 type Reader struct {
 	store   store.Store
+	hub     *Hub
 	inputs  []Input
 	inboxes []*inbox
 	handle  Handler
 	lanes   []*lane
 	applied Place // What the steps have reached. It belongs to the loop's goroutine.
 	moved   bool  // Since the last Flush.
+	// ahead is the bytes of the steps that are prepared, or on their way there, and not yet applied.
+	ahead atomic.Int64
 }
 
 // lane is one partition of one input. It belongs to the reader's goroutine.
@@ -125,7 +129,7 @@ type Piece struct {
 
 // NewReader starts at a place. Close it when done.
 func NewReader(ctx context.Context, s store.Store, hub *Hub, inputs []Input, from Place, handle Handler) (*Reader, error) {
-	r := &Reader{store: s, inputs: inputs, handle: handle, applied: make(Place, len(inputs))}
+	r := &Reader{store: s, hub: hub, inputs: inputs, handle: handle, applied: make(Place, len(inputs))}
 	for i, input := range inputs {
 		bounds, err := s.Bounds(ctx, input.Topic)
 		if err != nil {
@@ -180,11 +184,14 @@ func (r *Reader) read(ctx context.Context, q *Queue, behind []*lane) error {
 
 	// With nothing to merge, records can be decoded and handled in one go.
 	l := behind[0]
+	from := l.unread.Start
 	for p, err := range r.pieces(ctx, l) {
 		if err != nil {
 			return err
 		}
-		err = q.Go(ctx, p.Bytes, func() (_ Step, err error) {
+		bytes := max(p.Bytes, int(min(p.Next-from, queueBytes))*RowBytes)
+		from = p.Next
+		err = r.queue(ctx, q, bytes, func() (_ Step, err error) {
 			batches := make([]Batch, len(r.inputs))
 			if batches[l.input], err = p.Load(); err != nil {
 				return nil, err
@@ -196,6 +203,33 @@ func (r *Reader) read(ctx context.Context, q *Queue, behind []*lane) error {
 		}
 	}
 	return nil
+}
+
+// queue is Queue.Go, except that among a crowd the step is prepared only in its turn.
+func (r *Reader) queue(ctx context.Context, q *Queue, bytes int, prepare func() (Step, error)) error {
+	if r.hub.crowded() {
+		return q.Do(ctx, bytes, func(ctx context.Context, tx *Tx) error {
+			step, err := prepare()
+			if err != nil {
+				return err
+			}
+			return step(ctx, tx)
+		})
+	}
+	held := int64(min(bytes, queueBytes/2))
+	r.addAhead(held)
+	return q.Go(ctx, bytes, func() (Step, error) {
+		step, err := prepare()
+		return func(ctx context.Context, tx *Tx) error {
+			defer r.addAhead(-held)
+			return step(ctx, tx)
+		}, err
+	})
+}
+
+func (r *Reader) addAhead(bytes int64) {
+	r.ahead.Add(bytes)
+	r.hub.ahead.Add(bytes)
 }
 
 // advance says that a step takes a lane up to an offset.
@@ -285,6 +319,7 @@ func (r *Reader) Flush(_ context.Context, tx *Tx) error {
 
 // Close stops the hub from keeping batches for the reader.
 func (r *Reader) Close() {
+	r.hub.ahead.Add(-r.ahead.Swap(0))
 	for _, in := range r.inboxes {
 		in.close()
 	}

@@ -103,6 +103,8 @@ func (p *Pipeline) step(prepared []Batch, headers headers, found *rejects) task.
 	return func(ctx context.Context, tx *task.Tx) error {
 		p.run.headers = headers
 		p.run.tx, p.run.prepared, p.run.flushing, p.run.following = tx, prepared, false, false
+		// With many queries, the rows that each saw last would add up.
+		defer func() { p.run.prepared = nil }()
 		return errors.Join(p.run.report(found), p.pass(ctx))
 	}
 }
