@@ -6,7 +6,6 @@ package source
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -31,8 +30,8 @@ func (t sqlToken) placeholder() string {
 }
 
 var (
-	sqlWord     = regexp.MustCompile(`^(?:\{[\pL_][\pL\pN_]*\}|\.?[\pL\pN_][\pL\pN_$]*|->>?|#>>?|<=>|[<>!@]=|[<>@=]>|<[<@]|(?s:.))`)
-	dollarQuote = regexp.MustCompile(`^\$(?:[\pL_][\pL\pN_]*)?\$`)
+	sqlWord     = lazyRegexp(`^(?:\{[\pL_][\pL\pN_]*\}|\.?[\pL\pN_][\pL\pN_$]*|->>?|#>>?|<=>|[<>!@]=|[<>@=]>|<[<@]|(?s:.))`)
+	dollarQuote = lazyRegexp(`^\$(?:[\pL_][\pL\pN_]*)?\$`)
 
 	errUnclosed = errors.New("a quote or a comment in it is never closed")
 )
@@ -101,11 +100,11 @@ func (d Dialect) tokenLength(text string) int {
 		return quotedLength(text, 1, "]", false)
 	case d.DollarQuotes && (strings.HasPrefix(text, "E'") || strings.HasPrefix(text, "e'")):
 		return quotedLength(text, 2, "'", true)
-	case d.DollarQuotes && dollarQuote.MatchString(text):
-		tag := dollarQuote.FindString(text)
+	case d.DollarQuotes && dollarQuote().MatchString(text):
+		tag := dollarQuote().FindString(text)
 		return quotedLength(text, len(tag), tag, false)
 	}
-	return len(sqlWord.FindString(text))
+	return len(sqlWord().FindString(text))
 }
 
 func quotedLength(text string, from int, closer string, backslashes bool) int {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 
 	"github.com/headwater-stream/headwater/internal/shard"
@@ -24,12 +23,12 @@ var kinesisProperties = Specs{
 		Help: "Where a new source begins: `'earliest'`, `'latest'` or a time."},
 }
 
-var streamName = regexp.MustCompile(`^(arn:[a-z-]+:kinesis:[a-z0-9-]+:\d{12}:stream/)?[A-Za-z0-9_.-]{1,128}$`)
+var streamName = lazyRegexp(`^(arn:[a-z-]+:kinesis:[a-z0-9-]+:\d{12}:stream/)?[A-Za-z0-9_.-]{1,128}$`)
 
 // setKinesis takes what follows the scheme. A stream is reached with the settings of S3.
 func (c *Config) setKinesis(name string) error {
 	c.transport, c.bucketScheme, c.bucket.Name = fromKinesis, "s3", strings.TrimSuffix(name, "/")
-	if !streamName.MatchString(c.bucket.Name) {
+	if !streamName().MatchString(c.bucket.Name) {
 		return errors.New("it must be the name or ARN of a stream, as in 'kinesis://orders': region, endpoint and credentials are properties")
 	}
 	return nil

@@ -107,7 +107,7 @@ func (s Specs) credential(name, value string) bool {
 	case strings.Contains(value, "PRIVATE KEY-----"):
 		return true
 	case spec.Name == "tls_key":
-		return !keyFile.MatchString(value)
+		return !keyFile().MatchString(value)
 	case strings.HasPrefix(spec.Name, headerPrefix):
 		return !isPlaceholder(value) && (credentialName(name[len(headerPrefix):]) || authScheme.MatchString(value))
 	default:

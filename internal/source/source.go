@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"sync"
 	"time"
 
@@ -114,8 +115,8 @@ func (j *job) emit(r *records, buffer []byte) task.Step {
 	return func(ctx context.Context, tx *task.Tx) error {
 		tx.Counters.Read += int64(r.Values.Len + len(r.rejects))
 		tx.Reject(r.rejects...)
+		tx.Hold(max(0, max(cap(buffer), r.Values.Len*task.RowBytes)-len(r.Values.Data)))
 		if buffer != nil {
-			tx.Hold(max(0, cap(buffer)-len(r.Values.Data)))
 			tx.After(func() { j.buffers.put(buffer) })
 		}
 		if keep == nil {
@@ -141,6 +142,11 @@ func sleep(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// lazyRegexp is for a pattern that is slow to compile, which every start would wait for.
+func lazyRegexp(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
 // stateVersion is the first byte of every value that a source keeps in state.

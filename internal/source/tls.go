@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 )
 
@@ -23,7 +22,7 @@ var tlsProperties = Specs{
 }
 
 // keyFile matches a tls_key that is plainly a path, and so no secret.
-var keyFile = regexp.MustCompile(`^.{1,200}\.(pem|key)$`)
+var keyFile = lazyRegexp(`^.{1,200}\.(pem|key)$`)
 
 // tlsConfig is the part of a Config that describes secure connections.
 type tlsConfig struct {
