@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
+	"slices"
 )
 
 // Entry is a key of a task's state, with its value.
@@ -58,6 +59,10 @@ func (c *Changes) DeleteRange(r Range) { c.Add(Change{OpDeleteRange, r.From, r.T
 
 // Add lists a change of any kind.
 func (c *Changes) Add(change Change) {
+	if size := 1 + 2*binary.MaxVarintLen32 + len(change.Key) + len(change.Value); cap(c.data)-len(c.data) < size {
+		// Left to itself, append would copy a large list five times over.
+		c.data = slices.Grow(c.data, size+len(c.data))
+	}
 	data := append(c.data, byte(change.Op))
 	data = append(binary.AppendUvarint(data, uint64(len(change.Key))), change.Key...)
 	c.data = append(binary.AppendUvarint(data, uint64(len(change.Value))), change.Value...)
@@ -70,15 +75,27 @@ func (c *Changes) Size() int { return len(c.data) }
 // All yields the changes in order. Their bytes belong to the list.
 func (c *Changes) All() iter.Seq[Change] {
 	return func(yield func(Change) bool) {
-		for rest := c.data; len(rest) > 0; {
-			change := Change{Op: Op(rest[0])}
-			change.Key, rest = cutSized(rest[1:])
-			change.Value, rest = cutSized(rest)
-			if !yield(change) {
+		for place := 0; place < c.Size(); {
+			var change Change
+			if change, place = c.At(place); !yield(change) {
 				return
 			}
 		}
 	}
+}
+
+// At returns the change at a place, and the place of the next. The first is at 0, and
+// Size is the place after the last.
+func (c *Changes) At(place int) (change Change, next int) {
+	key, rest := cutSized(c.data[place+1:])
+	value, rest := cutSized(rest)
+	return Change{Op(c.data[place]), key, value}, len(c.data) - len(rest)
+}
+
+// KeyAt returns only the key of the change at a place.
+func (c *Changes) KeyAt(place int) []byte {
+	key, _ := cutSized(c.data[place+1:])
+	return key
 }
 
 func cutSized(b []byte) (field, rest []byte) {

@@ -68,7 +68,7 @@ func openDatabase(ctx context.Context, fail func(error), path string, mustExist 
 	}
 	for i := range o.Levels {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
-		o.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.SnappyCompression }
+		o.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.FastestCompression }
 	}
 	var err error
 	if d.pebble, err = pebble.Open(path, o); err == nil && ctx.Err() != nil {

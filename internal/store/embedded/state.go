@@ -79,25 +79,41 @@ func (s state) batchOf(changes *store.Changes, last ...store.Change) batch {
 		count++
 	}
 	b := batch{s.db.pebble.NewBatchWithSize(changes.Size() + count*len(s.prefix) + 1<<10)}
-	points := make([]store.Change, 0, count+len(last))
+	// A point is a change's place, or the complement of its index in last.
+	points := make([]int32, 0, count+len(last))
+	key := func(i int) []byte {
+		if points[i] < 0 {
+			return last[^points[i]].Key
+		}
+		return changes.KeyAt(int(points[i]))
+	}
 	addPoints := func() {
-		order := radix.Order(len(points), func(i int) []byte { return points[i].Key })
+		order := radix.Order(len(points), key)
 		for i, at := range order {
-			if i+1 == len(order) || !bytes.Equal(points[at].Key, points[order[i+1]].Key) {
-				s.add(b, points[at])
+			switch {
+			case i+1 < len(order) && bytes.Equal(key(int(at)), key(int(order[i+1]))):
+			case points[at] < 0:
+				s.add(b, last[^points[at]])
+			default:
+				c, _ := changes.At(int(points[at]))
+				s.add(b, c)
 			}
 		}
 		points = points[:0]
 	}
-	for c := range changes.All() {
+	for place := 0; place < changes.Size(); {
+		c, next := changes.At(place)
 		if c.Op != store.OpDeleteRange {
-			points = append(points, c)
+			points = append(points, int32(place))
 		} else if r, empty := s.bounds(store.Range{From: c.Key, To: c.Value}); !empty {
 			addPoints()
 			b.deleteRange(r)
 		}
+		place = next
 	}
-	points = append(points, last...)
+	for i := range last {
+		points = append(points, ^int32(i))
+	}
 	addPoints()
 	return b
 }
