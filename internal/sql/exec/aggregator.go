@@ -37,7 +37,6 @@ func newAggregator(ctx context.Context, g *grouping) (_ *aggregator, err error) 
 		a.windows, err = newTimeline(ctx, a.groups.space)
 	} else if a.groups.greatest == nil {
 		a.groups.dropped = &keyFilter{bytes: limit / 4}
-		a.groups.limit -= limit / 4
 	}
 	if err == nil && g.Window.PerRecord() > 1 {
 		a.backlog, err = r.newBacklog(ctx)

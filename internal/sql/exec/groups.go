@@ -136,6 +136,9 @@ func (s *storedGroups) store(set func(key, value []byte)) {
 	}
 	if s.full() || s.windowed && s.index.len() > smallCacheGroups && int(slices.Min(s.dirty)) > s.index.len()/2 {
 		if s.dropped != nil {
+			if s.dropped.words == nil {
+				s.limit -= s.dropped.bytes
+			}
 			s.dropped.addAll(&s.index)
 		}
 		s.clear()

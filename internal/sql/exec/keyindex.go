@@ -39,8 +39,10 @@ func encodeIntKeys(n int, columns []*column.Vector) (keys, hashes *column.Vector
 	width := intKeyBytes * len(columns)
 	data, offsets, sums := make([]byte, n*width), make([]uint32, n+1), make([]int64, n)
 	for c, v := range columns {
-		for i, value := range v.Ints[:n] {
-			key := (*[intKeyBytes]byte)(data[i*width+c*intKeyBytes:])
+		at := c * intKeyBytes
+		for _, value := range v.Ints[:n] {
+			key := (*[intKeyBytes]byte)(data[at : at+intKeyBytes])
+			at += width
 			key[0] = 1
 			binary.BigEndian.PutUint64(key[1:], uint64(value)^1<<63)
 		}
@@ -122,23 +124,36 @@ func (x *keyIndex) add(key []byte, hash int64) int32 {
 	return int32(x.len() - 1)
 }
 
-// guess returns a number that each hash's key is likely to have, or -1. It compares
-// no keys, so its misses of the processor's cache overlap.
+// guess returns a number that each hash's key is likely to have, or -1. It compares no keys
+// and does not branch on what it loads, so its misses of the processor's cache overlap.
 func (x *keyIndex) guess(hashes []int64) []int32 {
 	numbers, slots, recent := make([]int32, len(hashes)), x.slots, x.recent
-	for i, hash := range hashes {
-		tag := uint64(hash) >> 32
-		if recent != nil && recent[uint16(hash)]>>32 == tag {
-			numbers[i] = int32(recent[uint16(hash)]) - 1
-			continue
+	mask := uint64(len(slots) - 1)
+	if recent == nil {
+		for i, hash := range hashes {
+			numbers[i] = numberIn(slots[uint64(hash)>>32&mask], hash)
 		}
-		s := slots[tag&uint64(len(slots)-1)]
-		if s>>32 != tag {
-			s = 0
+		return numbers
+	}
+	var missed [256]uint8
+	for from := 0; from < len(hashes); from += len(missed) {
+		part, found, misses := hashes[from:min(from+len(missed), len(hashes))], numbers[from:], 0
+		for i, hash := range part {
+			n := numberIn(recent[uint16(hash)], hash)
+			found[i], missed[uint8(misses)] = n, uint8(i)
+			misses += int(uint32(n) >> 31)
 		}
-		numbers[i] = int32(s) - 1
+		for _, i := range missed[:misses] {
+			found[i] = numberIn(slots[uint64(part[i])>>32&mask], part[i])
+		}
 	}
 	return numbers
+}
+
+// numberIn returns the number in a slot, or -1 if it is empty or for another hash.
+func numberIn(slot uint64, hash int64) int32 {
+	differs := int32(-int64((slot^uint64(hash))>>32) >> 63)
+	return (int32(slot) - 1) | differs
 }
 
 // findAll returns the number of each key, or -1.
@@ -158,17 +173,33 @@ func (x *keyIndex) addAll(keys *column.Vector, hashes []int64) []int32 {
 		x.recent = new([recentSlots]uint64)
 	}
 	numbers := x.guess(hashes[:keys.Len])
-	for i, guess := range numbers {
-		key := keys.Data[keys.Offsets[i]:keys.Offsets[i+1]]
-		if guess < 0 || !bytes.Equal(x.keys.Data[x.keys.Offsets[guess]:x.keys.Offsets[guess+1]], key) {
-			numbers[i] = x.add(key, hashes[i])
+	data, offsets, recent := keys.Data, keys.Offsets, x.recent
+	// Keys that are added meanwhile are no guess's, and do not change the earlier ones.
+	knownData, knownOffsets := x.keys.Data, x.keys.Offsets
+	for i, number := range numbers {
+		key, same := data[offsets[i]:offsets[i+1]], false
+		if number >= 0 {
+			known := knownData[knownOffsets[number]:knownOffsets[number+1]]
+			if n := len(key); n == len(known) && n >= 8 && n <= 24 {
+				// Three words cover the commonest keys, and spare them a call.
+				middle := (n - 8) / 2
+				same = (word(key)^word(known))|(word(key[middle:])^word(known[middle:]))|(word(key[n-8:])^word(known[n-8:])) == 0
+			} else {
+				same = bytes.Equal(known, key)
+			}
 		}
-		if x.recent != nil {
-			x.recent[uint16(hashes[i])] = uint64(hashes[i])>>32<<32 | uint64(numbers[i]+1)
+		if !same {
+			number = x.add(key, hashes[i])
+			numbers[i] = number
+		}
+		if recent != nil {
+			recent[uint16(hashes[i])] = uint64(hashes[i])>>32<<32 | uint64(number+1)
 		}
 	}
 	return numbers
 }
+
+func word(b []byte) uint64 { return binary.LittleEndian.Uint64(b) }
 
 func (x *keyIndex) grow() {
 	slots := make([]uint64, 2*len(x.slots))

@@ -109,9 +109,11 @@ type greatest struct {
 }
 
 func (g *greatest) offer(value int64) {
-	if !g.set || value > g.value {
-		*g = greatest{value, true}
+	// Which is greater is hard to predict, and max does not branch on it.
+	if g.set {
+		value = max(value, g.value)
 	}
+	*g = greatest{value, true}
 }
 
 func (e *extremeIntegers) Add(groups []int32, args []*column.Vector) []column.Fault {
