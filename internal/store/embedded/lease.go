@@ -170,20 +170,30 @@ func (l *lease) trackTallies(changes *store.Changes) {
 	}
 }
 
-// decide returns a commit's changes to state, with its verdicts tallied.
-func (l *lease) decide(j *job) batch {
-	l.previous = j.pending
+// stage makes the batch of a commit's changes to state, with room for its tallies. It needs
+// no earlier commit, so a large one is sorted without holding up the others.
+func (l *lease) stage(j *job) {
 	var tallies []store.Change
+	for _, a := range j.commit.Appends {
+		if a.TallyKey != nil {
+			tallies = append(tallies, store.Change{Key: a.TallyKey, Value: store.Tally{}.Encode()})
+		}
+	}
+	j.state, j.tallies = l.state.batchOf(&j.commit.State, tallies)
+}
+
+// decide tallies a commit's verdicts, and fills them into its batch.
+func (l *lease) decide(j *job) {
+	l.previous = j.pending
 	for i, a := range j.commit.Appends {
 		if a.TallyKey != nil {
 			tally, _ := store.DecodeTally(l.tallies[string(a.TallyKey)]) // prepare checked it.
 			tally.Add(a.Records.Len(), j.receipts[i].Verdicts)
 			value := tally.Encode()
 			l.tallies[string(a.TallyKey)] = value
-			tallies = append(tallies, store.Change{Key: a.TallyKey, Value: value})
+			copy(j.state.Repr()[j.tallies[string(a.TallyKey)]:], value)
 		}
 	}
-	return l.state.batchOf(&j.commit.State, tallies...)
 }
 
 // settle waits for the lease's commits, which Pebble holds only once they are written.

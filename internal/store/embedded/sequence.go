@@ -40,11 +40,12 @@ type job struct {
 
 	pending *store.Pending
 	weight  int64
+	state   batch          // Of a commit with a lease.
+	tallies map[string]int // Where state's bytes have the value of each tally key.
 
 	// The sequencer sets the rest.
 	outputs  []output // One for each append.
 	receipts []store.Receipt
-	state    batch // Of a commit with a lease.
 }
 
 // output is what one append adds.
@@ -74,6 +75,9 @@ func (e *engine) submit(ctx context.Context, j *job) (err error) {
 	if j.commit != nil {
 		if err := checkCommit(j.commit, j.lease != nil); err != nil {
 			return err
+		}
+		if j.lease != nil {
+			j.lease.stage(j)
 		}
 		j.weight = min(max(int64(j.commit.Size()), minJobBytes), maxBytesUnderWay)
 	}
@@ -231,6 +235,6 @@ func (j *job) decide(encoders *errgroup.Group) {
 		}
 	}
 	if j.lease != nil {
-		j.state = j.lease.decide(j)
+		j.lease.decide(j)
 	}
 }

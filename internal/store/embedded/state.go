@@ -72,13 +72,15 @@ func (s state) Get(ctx context.Context, keys ...[]byte) ([][]byte, error) {
 }
 
 // batchOf sorts the changes between range deletions, since Pebble inserts sorted
-// keys several times faster. It applies last after the others.
-func (s state) batchOf(changes *store.Changes, last ...store.Change) batch {
+// keys several times faster. It applies last after the others, and returns where the
+// batch's bytes have the value of each of those keys.
+func (s state) batchOf(changes *store.Changes, last []store.Change) (batch, map[string]int) {
 	count := 0
 	for range changes.All() {
 		count++
 	}
 	b := batch{s.db.pebble.NewBatchWithSize(changes.Size() + count*len(s.prefix) + 1<<10)}
+	values := make(map[string]int, len(last))
 	// A point is a change's place, or the complement of its index in last.
 	points := make([]int32, 0, count+len(last))
 	key := func(i int) []byte {
@@ -93,7 +95,9 @@ func (s state) batchOf(changes *store.Changes, last ...store.Change) batch {
 			switch {
 			case i+1 < len(order) && bytes.Equal(key(int(at)), key(int(order[i+1]))):
 			case points[at] < 0:
-				s.add(b, last[^points[at]])
+				c := last[^points[at]]
+				s.add(b, c)
+				values[string(c.Key)] = b.Len() - len(c.Value)
 			default:
 				c, _ := changes.At(int(points[at]))
 				s.add(b, c)
@@ -115,7 +119,7 @@ func (s state) batchOf(changes *store.Changes, last ...store.Change) batch {
 		points = append(points, ^int32(i))
 	}
 	addPoints()
-	return b
+	return b, values
 }
 
 // add puts the setting or deletion of one key in b.
