@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"io"
+	"sync"
 
 	"github.com/headwater-stream/headwater"
 	"github.com/headwater-stream/headwater/internal/format/output"
@@ -29,11 +30,18 @@ type layout interface {
 	end()
 }
 
+// forkable is a layout whose rows do not depend on each other.
+type forkable interface {
+	// fork returns a layout for further rows of the same result.
+	fork(out *bytes.Buffer) layout
+}
+
 // printer prints results as they come. It implements headwater.Results.
 type printer struct {
 	out     io.Writer
 	format  string
 	buffer  bytes.Buffer
+	spare   bytes.Buffer // For a fork of the layout.
 	layout  layout
 	endless bool
 }
@@ -56,10 +64,33 @@ func (p *printer) Begin(columns []headwater.Column, endless bool) error {
 }
 
 func (p *printer) Rows(rows []headwater.Row) error {
-	for i := range rows {
-		p.layout.row(&rows[i])
+	if l, ok := p.layout.(forkable); ok && len(rows) >= minSharedRows {
+		return p.share(l, rows)
 	}
+	layOut(p.layout, rows)
 	return p.flush()
+}
+
+// minSharedRows is how many rows are worth a second goroutine.
+const minSharedRows = 1024
+
+// share lays out the second half of the rows while the first is laid out and written.
+func (p *printer) share(l forkable, rows []headwater.Row) error {
+	var second sync.WaitGroup
+	second.Go(func() { layOut(l.fork(&p.spare), rows[len(rows)/2:]) })
+	layOut(p.layout, rows[:len(rows)/2])
+	err := p.flush()
+	if second.Wait(); err == nil {
+		_, err = p.spare.WriteTo(p.out)
+	}
+	p.spare.Reset()
+	return err
+}
+
+func layOut(l layout, rows []headwater.Row) {
+	for i := range rows {
+		l.row(&rows[i])
+	}
 }
 
 func (p *printer) End() error {
@@ -87,6 +118,8 @@ type jsonLayout struct{ out *bytes.Buffer }
 func (l jsonLayout) row(r row) { l.out.Write(append(r.AppendJSON(l.out.AvailableBuffer()), '\n')) }
 func (jsonLayout) end()        {}
 
+func (jsonLayout) fork(out *bytes.Buffer) layout { return jsonLayout{out} }
+
 type csvLayout struct {
 	out     *bytes.Buffer
 	columns []headwater.Column
@@ -112,3 +145,5 @@ func (l *csvLayout) row(r row) {
 }
 
 func (*csvLayout) end() {}
+
+func (l *csvLayout) fork(out *bytes.Buffer) layout { return &csvLayout{out: out, columns: l.columns} }
