@@ -34,10 +34,10 @@ const (
 	// maxUnused is how long a file outlasts its last use, which is noted to within useSlack.
 	maxUnused = 7 * 24 * time.Hour
 	useSlack  = 24 * time.Hour
-	// A file covers between these many bytes of records. Fewer are read about as fast.
-	minCoveredBytes = 4 << 20
-	maxCoveredBytes = 64 << 20
 )
+
+// A file covers between these many bytes of records. Fewer are read about as fast.
+var minCoveredBytes, maxCoveredBytes = 4 << 20, 64 << 20
 
 // Cache is a directory of cached columns. A nil Cache keeps nothing.
 type Cache struct {

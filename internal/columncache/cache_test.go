@@ -76,8 +76,8 @@ func (d *directory) files(t *testing.T) []string {
 
 // events fills a file in each partition. Some have a bad key, field or value.
 func events(r *rand.Rand) (all []headwater.Event) {
-	padding := strings.Repeat("x", 2000)
-	for i := range 6000 {
+	padding := strings.Repeat("x", 1000)
+	for i := range 2400 {
 		e := headwater.Event{Key: fmt.Append(nil, r.IntN(50)), Time: time.UnixMilli(1)}
 		who := fmt.Sprintf(`{"name": "é%d", "age": %d, "x": {"y": %g}}`, r.IntN(1000), r.IntN(90), r.Float64())
 		switch r.IntN(200) {
