@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +77,7 @@ func (c *change) planCreateAs(ctx context.Context, stmt *syntax.CreateAs, old *c
 			return nil, nil, err
 		}
 	}
-	if err := c.checkCycle(r, planned, stmt.Name.Pos); err != nil {
+	if err := cmp.Or(c.checkCycle(r, planned, stmt.Name.Pos), c.checkNoSourceWrites(r.Topic, stmt.Name.Pos)); err != nil {
 		return nil, nil, err
 	}
 	if err := c.settleTopic(ctx, r, stmt.Properties, planned.Inputs[0].Partitions); err != nil {
@@ -231,7 +232,20 @@ func (c *change) writable(name syntax.Ident) (*catalog.Relation, error) {
 	if err == nil && r.ReadOnly {
 		return nil, syntax.Errorf(name.Pos, "%s is a source, and so is read-only", syntax.QuoteName(r.Name))
 	}
+	if err == nil {
+		err = c.checkNoSourceWrites(r.Topic, name.Pos)
+	}
 	return r, err
+}
+
+// checkNoSourceWrites keeps a source's events from being added to under another name.
+func (c *change) checkNoSourceWrites(topic string, pos syntax.Pos) error {
+	for _, r := range c.cat.Relations {
+		if r.Source != nil && r.Topic == topic {
+			return syntax.Errorf(pos, "the source %s writes the topic %s, which is therefore read-only", syntax.QuoteName(r.Name), topic)
+		}
+	}
+	return nil
 }
 
 // dropQuery removes a query and its state.
