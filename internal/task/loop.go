@@ -12,9 +12,9 @@ import (
 	"github.com/headwater-stream/headwater/internal/store"
 )
 
-// maxInFlight is how many of a task's commits may be under way: one being
-// compressed while another is synced.
-const maxInFlight = 2
+// maxInFlight is how many of a task's commits may be under way: one is synced, one is
+// ready for the next sync, and one is being compressed.
+const maxInFlight = 3
 
 // loop is one attempt: a lease, the worker opened on it, and its commits.
 type loop struct {

@@ -46,7 +46,7 @@ func idOf(n int) store.ID {
 	return store.NewID(binary.LittleEndian.AppendUint64(make([]byte, 0, 8), uint64(n)))
 }
 
-// ingest appends n records in pages, with two commits under way, as a source does.
+// ingest appends n records in pages, with two commits under way.
 func ingest(b *testing.B, s store.Store, pages store.Records, n int, withIDs bool) {
 	previous := store.Failed(nil)
 	for done := 0; done < n; {
