@@ -22,8 +22,8 @@ import (
 const (
 	tailBytes   = 16 << 20
 	tailBatches = 4096
-	// In a burst, a full tail waits for its followers until its oldest batch has this
-	// age, lest they all decode it again. One that has stalled is long past that.
+	// In a burst, a full tail keeps its oldest batch up to this age while most followers
+	// need it, lest they all decode it again. A few that stall never hold up the rest.
 	tailPatience = time.Second
 	tailPause    = 5 * time.Millisecond
 )
@@ -188,12 +188,8 @@ func (t *tail) trim() bool {
 	defer t.mu.Unlock()
 	for t.bytes > tailBytes || len(t.batches) > tailBatches {
 		oldest := t.batches[0]
-		if time.Since(oldest.added) < tailPatience {
-			for f := range t.followers {
-				if f.next.Load() == t.first {
-					return false
-				}
-			}
+		if time.Since(oldest.added) < tailPatience && t.mostNeedOldest() {
+			return false
 		}
 		for i, offset := range oldest.Offsets {
 			t.start[oldest.Partitions[i]] = offset + 1
@@ -202,6 +198,16 @@ func (t *tail) trim() bool {
 		t.batches, t.first, t.bytes = t.batches[1:], t.first+1, t.bytes-oldest.bytes
 	}
 	return true
+}
+
+func (t *tail) mostNeedOldest() bool {
+	behind := 0
+	for f := range t.followers {
+		if f.next.Load() == t.first {
+			behind++
+		}
+	}
+	return 2*behind > len(t.followers)
 }
 
 // take returns about a batch's worth of what a follower has not seen, and else what
