@@ -247,7 +247,8 @@ func (l *loop) commit(ctx context.Context) error {
 	f := flight{tx: tx}
 	switch {
 	case len(tx.appends) > 0 || tx.State.Size() > 0:
-		f.pending, l.lastSent = l.lease.Commit(ctx, &store.Commit{Appends: tx.appends, State: tx.State}), time.Now()
+		// A stop that comes just now must not undo steps that are whole.
+		f.pending, l.lastSent = l.lease.Commit(context.WithoutCancel(ctx), &store.Commit{Appends: tx.appends, State: tx.State}), time.Now()
 		l.Hub.publish(tx, f.pending)
 	case len(l.flights) > 0:
 		f.pending = l.flights[len(l.flights)-1].pending
