@@ -149,6 +149,15 @@ func TestAWalkUsesOneCursor(t *testing.T) {
 		equal(t, slices.Compact(sinces(a)), []string{"2020-01-01"})
 		r.once()
 		r.once()
+		// The request that the crash cut off may reach the server late. It repeats one of the resumed walk's.
+		seen := map[string]bool{}
+		a.change(func() {
+			a.requests = slices.DeleteFunc(a.requests, func(request string) bool {
+				repeated := seen[request]
+				seen[request] = true
+				return repeated
+			})
+		})
 		equal(t, slices.Compact(sinces(a)), []string{"2020-01-01", "2020-01-06"})
 		r.want(records)
 	}
